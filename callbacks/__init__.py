@@ -1,0 +1,1 @@
+"""Lightning callbacks that show how a model is doing."""

@@ -1,0 +1,85 @@
+"""Classical solvers on the held-out images, computed once and charted beside the model."""
+
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from deepphasecut.datamodules import UnpairedData
+from deepphasecut.files import replacing
+from deepphasecut.measuring import measure
+from deepphasecut.metrics import Quality
+from deepphasecut.module import DeepPhaseCut
+from deepphasecut.reconstruction import reconstruct
+
+MASKS = 8
+CODED = "-coded"
+"""A baseline named so gets coded patterns of the same images, which is an easier problem than the model's."""
+
+
+@dataclass
+class Outcome:
+    """What one method made of one split."""
+
+    scores: dict[str, float]
+    seconds: float
+    """For each image."""
+    images: Tensor
+
+
+def compare(method: Any, b: Tensor, x: Tensor, **options: Any) -> Outcome:
+    """Reconstruct from `b`, and then score the result against `x`."""
+    start = time.perf_counter()
+    images = reconstruct(b, method, **options).image.cpu()
+    seconds = (time.perf_counter() - start) / len(b)
+    scores = Quality(sync_on_compute=False)(images, x)
+    return Outcome({name: float(value) for name, value in scores.items()}, seconds, images)
+
+
+class Baselines(Callback):
+    def __init__(self, data: UnpairedData, folder: Path) -> None:
+        self.data = data
+        self.folder = folder
+        self._outcomes: dict[str, dict[str, Outcome]] = {}
+
+    def outcomes(self, split: str, device: torch.device) -> dict[str, Outcome]:
+        """Return each baseline's outcome. The run folder keeps them for a resumed run."""
+        if split not in self._outcomes:
+            path = self.folder / f"baselines-{split}.pt"
+            if not path.exists():
+                solved = {
+                    name: asdict(self._solve(name, split, device))
+                    for name in self.data.config.validation.baselines
+                }
+                with replacing(path) as partial:
+                    torch.save(solved, partial)
+            stored = torch.load(path, weights_only=True)
+            self._outcomes[split] = {name: Outcome(**outcome) for name, outcome in stored.items()}
+        return self._outcomes[split]
+
+    def _solve(self, name: str, split: str, device: torch.device) -> Outcome:
+        b, x = self.data.held_out(split)
+        masks = None
+        if name.endswith(CODED):
+            # Pure phase masks keep each pattern's energy, so α means what it does for the model.
+            turns = torch.rand(MASKS, *self.data.shape, generator=torch.Generator().manual_seed(0))
+            masks = torch.exp(2j * torch.pi * turns)
+            b = measure(x, masks=masks, alpha=self.data.config.validation.alpha, seed=0)
+        return compare(
+            name.removesuffix(CODED), b.to(device), x, masks=masks, constraint=self.data.constraint
+        )
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._chart("val", pl_module)
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._chart("test", pl_module)
+
+    def _chart(self, split: str, module: LightningModule) -> None:
+        assert isinstance(module, DeepPhaseCut)
+        for name, outcome in self.outcomes(split, module.device).items():
+            module.record({f"{split}/{score}/{name}": value for score, value in outcome.scores.items()})

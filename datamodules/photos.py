@@ -1,0 +1,85 @@
+"""The photographs inside scikit-image, split by photograph. They need no download."""
+
+import math
+import zlib
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+from PIL import Image
+
+from deepphasecut.config import Config
+from deepphasecut.datamodules.base import Splits, UnpairedData
+from deepphasecut.errors import InputError
+
+# All that training sees is CC0 or public domain. `camera` is left out: it resembles a Set12 image.
+PICTURES = (
+    "astronaut.png",
+    "coffee.png",
+    "brick.png",
+    "cell.png",
+    "grass.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "text.png",
+)
+MEASURED = ("clock_motion.png", "gravel.png", "retina.jpg")
+VAL = ("motorcycle_left.png", "coins.png")
+TEST = ("chelsea.png", "rocket.jpg", "moon.png")
+
+SCENES = ("astronaut.png", "coffee.png")
+"""These hold objects and edges, as users' pictures do, and the rest mostly texture. They get more crops."""
+
+
+class Photos(UnpairedData):
+    constraint = "nonnegative"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        if config.simulated or config.data_dir is not None:
+            option = "SIMULATED=1" if config.simulated else "DATA_DIR"
+            raise InputError(
+                f"DATA=photos is the real photographs inside scikit-image, and takes no {option}."
+            )
+
+    def split(self) -> Splits:
+        home = Path(skimage.data.__file__).parent
+        return Splits(*([home / name for name in names] for names in (PICTURES, MEASURED, VAL, TEST)))
+
+    def read(self, source: Path, held_out: bool) -> np.ndarray:
+        """Cut random squares and shrink them. Held-out ones are upright, and span half the picture or more."""
+        rng = np.random.default_rng(zlib.crc32(source.name.encode()))
+        with Image.open(source) as file:
+            photograph = file.convert("F")
+        largest = min(photograph.size)
+        crops = []
+        for _ in range(32 if held_out else 1500 if source.name in SCENES else 400):
+            side = math.exp(rng.uniform(math.log(largest / 2 if held_out else 96), math.log(largest)))
+            left, top = (rng.uniform(0, length - side) for length in photograph.size)
+            box = (left, top, left + side, top + side)
+            crops.append(np.asarray(photograph.resize(self.shape[::-1], Image.Resampling.BILINEAR, box)))
+        return np.stack(crops) / 255
+
+    def draw_image(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Vary a crop, and often paste shapes from others over it: a dozen photographs have too few edges."""
+        image = self._varied(images, rng)
+        rows, columns = np.ogrid[: self.shape[0], : self.shape[1]]
+        for _ in range(rng.choice([0, 0, 1, 2, 4])):
+            row, column = rng.uniform(0, self.shape)
+            angle, (length, breadth) = rng.uniform(0, math.pi), np.exp(rng.uniform(0.5, 4, 2))
+            along = (rows - row) * math.cos(angle) + (columns - column) * math.sin(angle)
+            across = (columns - column) * math.cos(angle) - (rows - row) * math.sin(angle)
+            if rng.random() < 0.5:
+                depth = np.minimum(length - abs(along), breadth - abs(across))
+            else:
+                depth = (1 - np.hypot(along / length, across / breadth)) * min(length, breadth)
+            cover = np.clip(0.5 + depth / 1.5, 0, 1).astype(np.float32)
+            image = image + cover * (self._varied(images, rng) - image)
+        return image
+
+    def _varied(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a crop that is turned, mirrored and changed in tone."""
+        image = np.rot90(super().draw_image(images, rng), rng.integers(4))
+        image = image.T if rng.random() < 0.5 else image
+        image = 1 - image if rng.random() < 0.25 else image
+        return image.clip(0, 1) ** math.exp(rng.uniform(-0.5, 0.5))

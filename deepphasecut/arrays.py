@@ -1,0 +1,82 @@
+"""Users' arrays and numbers in, checked tensors out, and back."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepphasecut.errors import InputError
+
+# An array, a tensor or nested lists. What comes back is of the kind that went in.
+Array = Any
+
+
+def to_tensor(name: str, array: Array) -> Tensor:
+    """Return a finite floating-point tensor: double precision stays, and all else becomes single."""
+    if isinstance(array, np.ma.MaskedArray):
+        raise InputError(f"{name} is a masked array. Fill it, and mark the measured pixels with valid=.")
+    if not isinstance(array, Tensor):
+        try:
+            values = np.asarray(array)
+            # The copy is in native byte order, writable and without negative strides, as torch needs.
+            array = torch.from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be an array of numbers, not {type(array).__name__}.") from error
+    if array.ndim == 0 or array.numel() == 0:
+        raise InputError(f"{name} has shape {tuple(array.shape)}, so it holds no image.")
+    if array.dtype not in (torch.float64, torch.complex128):
+        array = array.to(torch.complex64 if array.is_complex() else torch.float32)
+    return array.detach().resolve_conj()
+
+
+def finite(name: str, tensor: Tensor, advice: str = "") -> Tensor:
+    if not tensor.isfinite().all():
+        nans, infinities = int(tensor.isnan().sum()), int(tensor.isinf().sum())
+        found = f"{nans} NaN" if nans else f"{infinities} infinite"
+        raise InputError(f"{name} holds {found} value(s).{advice}")
+    return tensor
+
+
+def like(original: Array, tensor: Tensor) -> Array:
+    """Return `tensor` as a tensor if `original` is one, and else as NumPy."""
+    return tensor if isinstance(original, Tensor) else tensor.numpy()[()]
+
+
+def to_masks(masks: Array, beside: Tensor) -> Tensor:
+    """Return coded-diffraction masks in the precision and on the device of `beside`."""
+    tensor = finite("masks", to_tensor("masks", masks))
+    if not 2 <= tensor.ndim <= 4:
+        raise InputError(f"masks has shape {tuple(tensor.shape)}, but must be (K, *shape) in 1, 2 or 3-D.")
+    real = beside.dtype.to_real()
+    return tensor.to(beside.device, real.to_complex() if tensor.is_complex() else real)
+
+
+def to_shape(shape: Sequence[int] | int) -> tuple[int, ...]:
+    sides = np.atleast_1d(shape)
+    if sides.ndim != 1 or not 1 <= len(sides) <= 3 or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise InputError(f"shape must be 1, 2 or 3 positive whole numbers, not {shape!r}.")
+    return tuple(sides.tolist())
+
+
+def object_shape(name: str, images: Tensor, shape: Sequence[int] | int | None) -> tuple[int, ...]:
+    """Return the spatial axes of `images`: `shape` if it is given, and else the last two."""
+    if shape is None:
+        return tuple(images.shape[-2:])
+    sides = to_shape(shape)
+    if images.shape[-len(sides) :] != sides:
+        raise InputError(f"{name} has shape {tuple(images.shape)}, which doesn't end in {sides}.")
+    return sides
+
+
+def check_count(name: str, value: int | None, least: int = 1) -> None:
+    if value is not None and not (isinstance(value, Integral) and least <= value < 2**63):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_level(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 <= value < math.inf):
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The `deepphasecut` command: one subcommand to a file."""

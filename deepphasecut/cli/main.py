@@ -1,0 +1,26 @@
+"""The entry point, which picks a subcommand and turns bad input into one message."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from deepphasecut.errors import DivergedError, InputError, check_choice
+
+COMMANDS = {"train": "train a model, or resume its run"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print("usage: deepphasecut COMMAND [--help] [options]\n")
+        print("\n".join(f"  {name:12} {purpose}" for name, purpose in COMMANDS.items()))
+        return 0
+    try:
+        check_choice("command", command, COMMANDS)
+        return import_module(f"deepphasecut.cli.{command}").main(rest)
+    except (InputError, DivergedError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

@@ -1,0 +1,50 @@
+"""The paper's losses (section 3.2), and the denoising loss of the unrolled model.
+
+Each returns one value for each image. Squared norms are divided by the number of the object's pixels,
+which keeps the paper's balance between them and makes κ and ρ independent of the image size.
+"""
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics.operators import Fourier, Operator, energy
+
+
+def phasecut(operator: Fourier, field: Tensor) -> Tensor:
+    """Return ‖z outside the support‖², which is uᴴMu (proposition 1)."""
+    leakage = field - operator.embed(operator.extract(field))
+    return _squared_norm(leakage) / operator.pixels
+
+
+def image_cycle(x: Tensor, recovered: Tensor) -> Tensor:
+    """Return ‖|x| − |recovered|‖²: one of the two image terms of equation 29."""
+    return _squared_norm(x.abs() - recovered.abs()) / x[0].numel()
+
+
+def measurement_cycle(operator: Operator, b: Tensor, image: Tensor) -> Tensor:
+    """Return ‖b − |A image|‖²: the last term of equation 29."""
+    return _squared_norm(b - operator(image).abs()) / operator.pixels
+
+
+def adversarial(fake_scores: Tensor) -> Tensor:
+    """Return the generators' side of the least-squares GAN, equations 32 and 33."""
+    return (fake_scores - 1).square().flatten(1).mean(1)
+
+
+def discrimination(real_scores: Tensor, fake_scores: Tensor) -> Tensor:
+    """Return a discriminator's side of the least-squares GAN, equations 30 and 31."""
+    return adversarial(real_scores) + fake_scores.square().flatten(1).mean(1)
+
+
+def denoising(x: Tensor, denoised: Tensor) -> Tensor:
+    """Return the mean squared error."""
+    return _squared_norm(x - denoised) / x[0].numel()
+
+
+def logarithmic(errors: Tensor, floor: float = 1e-5) -> Tensor:
+    """Return log(1 + errors / floor), under which a halved error counts the same for every image."""
+    return torch.log1p(errors / floor)
+
+
+def _squared_norm(values: Tensor) -> Tensor:
+    return energy(values).flatten(1).sum(1)

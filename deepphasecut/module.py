@@ -1,0 +1,176 @@
+"""The LightningModule that trains either model on unpaired batches: equations 22 to 36."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, cast
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.core.optimizer import LightningOptimizer
+from torch import Tensor, nn
+
+from deepphasecut import losses
+from deepphasecut.batches import Batch, HeldOut
+from deepphasecut.config import Config
+from deepphasecut.errors import DivergedError
+from deepphasecut.metrics import Quality
+from deepphasecut.networks import MODELS, UnrolledGenerators
+from deepphasecut.networks.generators import Effort, Estimate
+from deepphasecut.networks.patchgan import PatchGAN
+from deepphasecut.physics.ambiguities import align
+from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.problem import Constraint
+
+SHARES_EVERY = 50
+"""Batches between measurements of each loss's gradient, which cost a backward pass for each loss."""
+MOST_SKIPS = 20
+"""A run stops after about this many batches in a row with a non-finite gradient."""
+
+
+class DeepPhaseCut(LightningModule):
+    def __init__(self, config: Config, constraint: Constraint, shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.config = config
+        self.operator = Fourier(shape)
+        self.generators = MODELS[config.model](constraint, shape, config.network.width)
+        self.generators.simulated = config.simulated
+        self.discriminators = nn.ModuleList(PatchGAN(config.network.discriminator_width) for _ in range(2))
+        self.to(memory_format=torch.channels_last)
+        self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
+        self.batches = 0  # Lightning's global_step counts two updates for each batch.
+        self.skips = 0
+        self.latest: dict[str, float] = {}
+
+    def training_step(self, batch: Batch, _: int) -> None:
+        generating, discriminating = cast(list[LightningOptimizer], self.optimizers())
+        logged: dict[str, Tensor | float] = {"learning_rate": self.learning_rate()}
+
+        with self.toggled_optimizer(generating):
+            measured, synthetic = self.estimate(batch)
+            terms = self.generator_losses(batch, measured, synthetic)
+            if self.batches % SHARES_EVERY == 0:
+                logged |= self.gradient_shares(terms)
+            self.update(generating, torch.stack(list(terms.values())).sum())
+
+        with self.toggled_optimizer(discriminating):
+            terms["discriminators"] = self.discriminator_loss(batch, measured)
+            self.update(discriminating, terms["discriminators"])
+
+        self.batches += 1
+        self.record(logged | {f"loss/{name}": term.detach() for name, term in terms.items()})
+
+    def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
+        """Return the estimates from the real measurements and from |A x|, made in one pass."""
+        both = self.generators(torch.cat([batch.b, batch.b_of_x]), effort=Effort(seed=self.batches))
+        measured, synthetic = zip(*(part.chunk(2) for part in both), strict=True)
+        return Estimate(*measured), Estimate(*synthetic)
+
+    def generator_losses(self, batch: Batch, measured: Estimate, synthetic: Estimate) -> dict[str, Tensor]:
+        """Return the weighted terms of equation 34."""
+        weights, operator = self.config.loss, self.operator
+        x = align(batch.x, synthetic.rough.detach()) if weights.robust else batch.x
+
+        def mean(errors: Tensor) -> Tensor:
+            return (losses.logarithmic(errors) if weights.robust else errors).mean()
+
+        leakage = losses.phasecut(operator, measured.field) + losses.phasecut(operator, synthetic.field)
+        cycle = (
+            losses.image_cycle(x, synthetic.image)
+            + losses.image_cycle(x, synthetic.rough)
+            + losses.measurement_cycle(operator, batch.b, measured.image)
+        )
+        phi, psi = self.discriminators
+        adversarial = losses.adversarial(phi(measured.rough)) + losses.adversarial(psi(measured.image))
+        terms = {
+            "phasecut": weights.rho * mean(leakage),
+            "cycle": weights.kappa * mean(cycle),
+            "adversarial": weights.adversarial * adversarial.mean(),
+        }
+        if weights.denoising and isinstance(self.generators, UnrolledGenerators):
+            clean, denoised = self.generators.rehearse(batch.clean, batch.normal, batch.quantile)
+            terms["denoising"] = weights.denoising * mean(losses.denoising(clean, denoised))
+        return terms
+
+    def discriminator_loss(self, batch: Batch, measured: Estimate) -> Tensor:
+        """Return the sum of equations 30 and 31."""
+        terms = [
+            losses.discrimination(*discriminator(torch.cat([batch.x.abs(), fake.detach().abs()])).chunk(2))
+            for discriminator, fake in zip(self.discriminators, (measured.rough, measured.image), strict=True)
+        ]
+        return torch.stack(terms).sum(0).mean()
+
+    def gradient_shares(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return the norm of each term's gradient in the generators, as a share of the norms' sum."""
+        weights = list(self.generators.parameters())
+        norms = {}
+        for name, term in terms.items():
+            gradients = torch.autograd.grad(term, weights, retain_graph=True, materialize_grads=True)
+            norms[f"gradient_share/{name}"] = nn.utils.get_total_norm(gradients)
+        return {name: norm / sum(norms.values()) for name, norm in norms.items()}
+
+    def update(self, optimizer: LightningOptimizer, loss: Tensor) -> None:
+        """Take one step, unless the gradient is not finite: a single such step would ruin the weights."""
+        (group,) = optimizer.optimizer.param_groups
+        group["lr"] = self.learning_rate()
+        optimizer.optimizer.zero_grad()
+        self.manual_backward(loss)
+        gradients = [weights.grad for weights in group["params"] if weights.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        if not norm.isfinite():
+            self.skips += 2  # The other side's good step takes one back.
+            if self.skips > MOST_SKIPS:
+                raise DivergedError(f"The gradients stopped being finite, by batch {self.batches}.")
+            return
+        self.skips = max(0, self.skips - 1)
+        if self.config.optimizer.clip is not None:
+            nn.utils.clip_grads_with_norm_(group["params"], self.config.optimizer.clip, norm, foreach=True)
+        optimizer.step()
+
+    def learning_rate(self) -> float:
+        """Return the rate for this batch. It holds no state, so a resumed run needs none."""
+        settings, steps = self.config.optimizer, self.config.steps
+        rising = (self.batches + 1) / max(1, settings.warmup)
+        falling = (steps - self.batches) / (settings.decay * steps) if settings.decay else math.inf
+        return settings.lr * min(1, rising, falling)
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        settings = self.config.optimizer
+        return [
+            torch.optim.Adam(side.parameters(), settings.lr, settings.betas, fused=True)
+            for side in (self.generators, self.discriminators)
+        ]
+
+    def validation_step(self, batch: HeldOut, _: int) -> dict[str, Tensor]:
+        estimate = self.generators(batch.b)
+        images = {"G": estimate.rough, "H": estimate.image}
+        for name, image in images.items():
+            self.quality[name].update(image, batch.x)  # type: ignore[operator]
+        return images
+
+    def test_step(self, batch: HeldOut, index: int) -> dict[str, Tensor]:
+        return self.validation_step(batch, index)
+
+    def on_validation_epoch_end(self) -> None:
+        self.record_quality("val")
+
+    def on_test_epoch_end(self) -> None:
+        self.record_quality("test")
+
+    def record_quality(self, split: str) -> None:
+        for name, metric in cast(dict[str, Quality], self.quality).items():
+            self.record({f"{split}/{score}/{name}": value for score, value in metric.compute().items()})
+            metric.reset()
+
+    def record(self, values: Mapping[str, Tensor | float]) -> None:
+        """Send numbers to every logger, against the count of batches."""
+        numbers = {name: float(value) for name, value in values.items()}
+        self.latest |= numbers
+        for logger in self.loggers:
+            logger.log_metrics(numbers, step=self.batches)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["batches"] = self.batches
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.batches = checkpoint["batches"]

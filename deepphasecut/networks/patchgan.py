@@ -1,0 +1,21 @@
+"""The paper's discriminator: section 4.2, figure 2(c)."""
+
+from torch import Tensor, nn
+
+from deepphasecut.networks.unet import instance_norm
+
+
+class PatchGAN(nn.Module):
+    """Five convolutions that score each patch of an image's magnitude. The paper's `width` is 64."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        layers: list[nn.Module] = [nn.Conv2d(1, width, 4, 2, 1), nn.LeakyReLU(0.2, True)]
+        for stride in (2, 2, 1):
+            convolution = nn.Conv2d(width, 2 * width, 4, stride, 1, bias=False)
+            width *= 2
+            layers += [convolution, instance_norm(width), nn.LeakyReLU(0.2, True)]
+        self.layers = nn.Sequential(*layers, nn.Conv2d(width, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images.abs()[:, None]).float()

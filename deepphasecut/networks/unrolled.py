@@ -1,0 +1,57 @@
+"""The default model: G iterates with a learned step, and H removes the noise that b ⊙ u puts back."""
+
+import torch
+from torch import Tensor
+
+from deepphasecut.networks.denoiser import NOISE_RANGE, Denoiser
+from deepphasecut.networks.generators import Effort, Generators, scale_of
+from deepphasecut.networks.search import Schedule, search
+from deepphasecut.physics.noise import estimate_noise
+from deepphasecut.physics.operators import Fourier, per_image
+from deepphasecut.physics.problem import Constraint, Problem
+from deepphasecut.physics.projections import constrain, object_of
+
+RECONSTRUCTING = Schedule(starts=4, explore=80, anneal=60, refine=24, settle=12, polish=1000)
+TRAINING = Schedule(starts=1, explore=30, anneal=40, refine=8, settle=5, polish=0)
+ASSUMED_NOISE = 0.01
+"""For a pattern with no redundancy to estimate its noise from: about α = 3."""
+
+
+class UnrolledGenerators(Generators):
+    name = "unrolled"
+
+    def __init__(self, constraint: Constraint, shape: tuple[int, int], width: int = 32) -> None:
+        super().__init__(constraint, shape, width)
+        self.step = Denoiser(self.channels, width)
+        self.refiner = Denoiser(self.channels, width)
+
+    def pose(self, b: Tensor, shape: tuple[int, ...], valid: Tensor | None) -> Problem:
+        return Problem.of(
+            Fourier(shape, b.shape[1:], self.constraint != "complex"), self.constraint, b, valid
+        )
+
+    def estimate_spectrum(self, problem: Problem, b: Tensor, valid: Tensor | None, effort: Effort) -> Tensor:
+        schedule = TRAINING if self.training else RECONSTRUCTING
+        schedule = schedule._replace(
+            starts=effort.starts or schedule.starts, anneal=effort.iterations or schedule.anneal
+        )
+        operator = problem.operator
+        noise = estimate_noise(operator, b, valid).nan_to_num(ASSUMED_NOISE)
+        step = self.step.frozen()
+        with torch.no_grad(), torch.autocast(b.device.type, enabled=False):
+            x = search(problem, step, noise, schedule, effort.seed)
+        # Gradients pass through this last denoised projection alone.
+        x = self.step(object_of(problem, operator.embed(x)), (1.2 * noise).clamp_max(0.1))
+        return operator(constrain(problem, x))
+
+    def refine(self, problem: Problem, field: Tensor) -> Tensor:
+        # What leaks from the support is the misfit of z's image. Where none leaks, H changes nothing.
+        rough = problem.operator.extract(field)
+        return self.refiner(rough, (2 * problem.misfit(rough.detach())).clamp_max(0.2))
+
+    def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> tuple[Tensor, Tensor]:
+        """Return pictures at the model's brightness, and what the step makes of them under added noise."""
+        clean = pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)
+        least, most = NOISE_RANGE
+        sigma = least * (most / least) ** quantile
+        return clean, self.step(clean + per_image(sigma, clean) * normal, sigma)

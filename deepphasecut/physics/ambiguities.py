@@ -1,0 +1,52 @@
+"""What a Fourier magnitude can't see: the twin, a shift and the global phase (equation 5)."""
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics.operators import per_image
+from deepphasecut.physics.projections import phase
+
+
+def twin(x: Tensor) -> Tensor:
+    """Turn each image of a batch by 180° and conjugate it."""
+    return x.flip(tuple(range(1, x.ndim))).conj().resolve_conj()
+
+
+def shift(x: Tensor, offsets: Tensor) -> Tensor:
+    """Roll each image of a batch by its own row of `offsets`."""
+    for axis, offset in enumerate(offsets.unbind(1), start=1):
+        side = x.shape[axis]
+        origins = (torch.arange(side, device=x.device) - offset[:, None]) % side
+        x = x.gather(axis, per_image(origins, x).movedim(1, axis).expand_as(x))
+    return x
+
+
+def align(x: Tensor, reference: Tensor) -> Tensor:
+    """Return the twin, circular shift and global phase of each image that is nearest to its reference.
+
+    Complex images are placed by their magnitudes, which is what scores compare. Real ones stay real, so
+    their global phase is a sign.
+    """
+    axes = tuple(range(1, x.ndim))
+    placed, target = (
+        (x.abs(), reference.abs()) if x.is_complex() or reference.is_complex() else (x, reference)
+    )
+    # Smooth images have a flat correlation peak, which single precision misplaces.
+    spectrum = torch.fft.rfftn(target.detach().double(), dim=axes)
+
+    def best_match(candidate: Tensor) -> tuple[Tensor, Tensor]:
+        product = spectrum * torch.fft.rfftn(candidate.detach().double(), dim=axes).conj()
+        return torch.fft.irfftn(product, s=x.shape[1:], dim=axes).abs().flatten(1).max(1)
+
+    (upright, upright_at), (turned, turned_at) = best_match(placed), best_match(twin(placed))
+    turn = turned > upright
+    offsets = torch.stack(torch.unravel_index(torch.where(turn, turned_at, upright_at), x.shape[1:]), 1)
+    x = shift(torch.where(per_image(turn, x), twin(x), x), offsets)
+    if reference.is_complex() and not x.is_complex():
+        return x
+    return x * phase((reference * x.conj()).sum(axes, keepdim=True).detach())
+
+
+def upright_sign(x: Tensor) -> Tensor:
+    """Fix the global phase of each image without a reference: its sum becomes real and non-negative."""
+    return x * per_image(phase(x.flatten(1).sum(1)).conj(), x)

@@ -1,0 +1,1 @@
+"""Assembling a run: its settings, folder, loggers, checkpoints and summary."""

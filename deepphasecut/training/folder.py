@@ -1,0 +1,73 @@
+"""The run folder, which belongs to one configuration and to one job at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from deepphasecut.config import Config, flattened
+from deepphasecut.errors import InputError
+from deepphasecut.files import PARTIAL, replacing
+
+FORMAT = 1
+CONFIG = "config.yaml"
+LOCK = ".lock"
+MAY_CHANGE = ("run", "steps", "data_dir", "precision", "checkpoint.", "wandb.", "validation.every_batches")
+"""The settings that a resumed run may change. Whether the data are the same is told by their content."""
+_ADVICE = "Choose another folder with RUN=."
+
+
+def run_folder(config: Config) -> Path:
+    return Path(config.run or f"runs/{config.name}").expanduser()
+
+
+@contextmanager
+def claimed(config: Config) -> Iterator[Path]:
+    """Hold the run's folder, if it is new or this run's own. The system frees the lock of a dead job."""
+    folder = run_folder(config)
+    _check_ownership(folder, config)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"Another job is training in {folder}. {_ADVICE}") from error
+    try:
+        _check_ownership(folder, config)  # Another job may have come and gone since the first look.
+        yield folder
+    finally:
+        lock.release()
+
+
+def write_config(folder: Path, config: Config) -> None:
+    with replacing(folder / CONFIG) as partial:
+        partial.write_text(yaml.safe_dump({"format": FORMAT} | asdict(config), sort_keys=False), "utf-8")
+
+
+def _check_ownership(folder: Path, config: Config) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"The run folder {folder} is a file. {_ADVICE}")
+    if all(path.name in (LOCK, CONFIG + PARTIAL) for path in folder.iterdir()):
+        return
+    try:
+        stored = flattened(yaml.safe_load((folder / CONFIG).read_bytes()))
+    except (FileNotFoundError, yaml.YAMLError):
+        stored = {}
+    if not isinstance(stored.get("format"), int):
+        raise InputError(f"{folder} holds files, but not the {CONFIG} of a run. {_ADVICE}")
+    if stored["format"] > FORMAT:
+        raise InputError(
+            f"The run in {folder} has format {stored['format']}, which needs a newer DeepPhaseCut."
+        )
+    differences = [
+        f"  {name}: {stored.get(name)} there, {value} here\n"
+        for name, value in flattened(asdict(config)).items()
+        if not name.startswith(MAY_CHANGE) and stored.get(name) != value
+    ]
+    if differences:
+        raise InputError(f"{folder} holds a run with other settings:\n{''.join(differences)}{_ADVICE}")

@@ -1,0 +1,47 @@
+"""One progress bar over the whole run, with the time left."""
+
+from datetime import timedelta
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from rich import progress
+
+from deepphasecut.module import DeepPhaseCut
+
+
+class Progress(Callback):
+    def __init__(self, module: DeepPhaseCut) -> None:
+        self.module = module
+        self.bar = progress.Progress(
+            "{task.description}",
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            "left",
+            refresh_per_second=2,
+            speed_estimate_period=180,
+        )
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        config = self.module.config
+        self.bar.add_task(config.name, total=config.steps, completed=self.module.batches)
+        self.bar.start()
+
+    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+        self.bar.advance(self.bar.task_ids[0])
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Print a line too, since a log file shows no bar."""
+        prefix = "val/psnr_aligned/"
+        latest = self.module.latest
+        scores = [
+            f"{name} {latest[prefix + name]:.1f}" for name in ("G", "H", "hio") if prefix + name in latest
+        ]
+        left = timedelta(seconds=self.bar.tasks[0].time_remaining or 0)
+        self.bar.console.print(f"batch {self.module.batches}: {', '.join(scores)} dB aligned; {left} left")
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.bar.stop()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self.bar.stop()
