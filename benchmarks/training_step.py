@@ -1,9 +1,12 @@
-"""Time a training step beside a plain float32 loop over the same networks, losses and batches."""
+"""Time a training step beside a plain float32 loop over the same networks, losses and batches.
+
+The two take turns, ten steps at a time, so that a change in the machine's speed meets both.
+"""
 
 import argparse
+import multiprocessing
 import statistics
 import time
-from itertools import pairwise
 
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
@@ -14,65 +17,79 @@ from deepphasecut.module import DeepPhaseCut
 from deepphasecut.networks.generators import Effort
 from deepphasecut.training.run import make_trainer
 
-WARM_UP = 3
+TURN = 10
 
 
-def set_up(model, steps, *options):
-    config = parse([f"--model={model}", f"--steps={steps + WARM_UP}", *options])
+def set_up(options):
+    config = parse(options)
     data = DATA_MODULES[config.data](config)
     data.setup()
     torch.manual_seed(0)
     return config, data, DeepPhaseCut(config, data.constraint, data.shape)
 
 
-def plain(model, steps):
+def plain_loop(options, pipe):
     """PyTorch's defaults throughout, with one pass of the generators for each of the two inputs."""
-    config, data, module = set_up(model, steps)
+    config, data, module = set_up(options)
     module.to(memory_format=torch.contiguous_format)
     generating, discriminating = (
-        torch.optim.Adam(side.parameters(), config.optimizer.lr / 10, config.optimizer.betas)
+        torch.optim.Adam(side.parameters(), module.learning_rate(), config.optimizer.betas)
         for side in (module.generators, module.discriminators)
     )
-    ticks = []
-    for number in range(config.steps):
-        batch = data.measured(data.draw(number))
-        measured, synthetic = (
-            module.generators(b, effort=Effort(seed=number)) for b in (batch.b, batch.b_of_x)
-        )
-        generating.zero_grad()
-        sum(module.generator_losses(batch, measured, synthetic).values()).backward()
-        generating.step()
-        discriminating.zero_grad()
-        module.discriminator_loss(batch, measured).backward()
-        discriminating.step()
-        ticks.append(time.perf_counter())
-    return ticks
+    while numbers := pipe.recv():
+        seconds = []
+        for number in numbers:
+            start = time.perf_counter()
+            batch = data.measured(data.draw(number))
+            estimates = [module.generators(b, effort=Effort(seed=number)) for b in (batch.b, batch.b_of_x)]
+            generating.zero_grad()
+            sum(module.generator_losses(batch, *estimates).values()).backward()
+            generating.step()
+            discriminating.zero_grad()
+            module.discriminator_loss(batch, estimates[0]).backward()
+            discriminating.step()
+            seconds.append(time.perf_counter() - start)
+        pipe.send(seconds)
 
 
-def trainer(model, steps, precision):
-    """The trainer of `make train`, with its batch loading, and without validation, loggers or saves."""
-    config, data, module = set_up(model, steps, f"--precision={precision}")
-    ticks = []
-    fitter = make_trainer(
-        config, [LambdaCallback(on_train_batch_end=lambda *_: ticks.append(time.perf_counter()))], []
-    )
-    fitter.limit_val_batches = 0
-    fitter.fit(module, data)
-    return ticks
+def race(options):
+    """Return the median seconds of the plain loop, and of the trainer without validation, loggers or saves."""
+    # The plain loop has a process of its own, since the trainer changes how a process allocates memory.
+    context = multiprocessing.get_context("spawn")
+    pipe, far_end = context.Pipe()
+    other = context.Process(target=plain_loop, args=(options, far_end), daemon=True)
+    other.start()
+    far_end.close()
+    config, data, module = set_up(options)
+    plain, ours, start = [], [], time.perf_counter()
 
+    def after_step(*_):
+        nonlocal start
+        ours.append(time.perf_counter() - start)
+        if module.batches % TURN == 0:
+            pipe.send(range(module.batches - TURN, module.batches))
+            plain.extend(pipe.recv())
+        start = time.perf_counter()
 
-def milliseconds(ticks):
-    return 1000 * statistics.median(after - before for before, after in pairwise(ticks[WARM_UP - 1 :]))
+    trainer = make_trainer(config, [LambdaCallback(on_train_batch_end=after_step)], [])
+    trainer.limit_val_batches = 0
+    trainer.fit(module, data)
+    pipe.send(None)
+    other.join()
+    return statistics.median(plain[TURN:]), statistics.median(ours[TURN:]), trainer.precision
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options are those of `deepphasecut train`."
+    )
     parser.add_argument("--models", nargs="+", default=["unrolled", "paper"])
+    arguments, options = parser.parse_known_args()
     print(f"Median training step, on {torch.get_num_threads()} threads:")
-    for model in parser.parse_args().models:
-        steps = 30 if model == "unrolled" else 10
-        baseline = milliseconds(plain(model, steps))
-        print(f"  {model:9} plain float32 loop  {baseline:5.0f} ms")
-        for label, precision in (("trainer, float32", "32-true"), ("trainer, default", "auto")):
-            ours = milliseconds(trainer(model, steps, precision))
-            print(f"  {model:9} {label:19} {ours:5.0f} ms  {baseline / ours:.2f}×", flush=True)
+    for model in arguments.models:
+        plain, ours, precision = race(
+            [f"--model={model}", f"--steps={30 if model == 'paper' else 90}", *options]
+        )
+        print(
+            f"  {model}: {1000 * ours:.0f} ms in {precision}, the plain loop {1000 * plain:.0f} ms: {plain / ours:.2f}×"
+        )

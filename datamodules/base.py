@@ -32,14 +32,12 @@ class Splits(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """A batch before it is measured, with all of its randomness."""
+    """A batch before it is measured."""
 
     pictures: Tensor
     hidden: Tensor
-    alpha: Tensor
-    detector_noise: Tensor
-    picture_noise: Tensor
-    quantile: Tensor
+    seeds: list[int]
+    """Of each slot's noise."""
 
 
 class UnpairedData(LightningDataModule, ABC):
@@ -79,30 +77,30 @@ class UnpairedData(LightningDataModule, ABC):
 
     def draw(self, number: int) -> Draw:
         """Return batch `number`, each slot of which depends only on the seed, the number and its place."""
-        settings = self.config.batch
-        slots = []
-        for slot in range(settings.size):
+        pictures, hidden, seeds = [], [], []
+        for slot in range(self.config.batch.size):
             rng = np.random.default_rng([self.config.seed, number, slot])
-            pictures = np.stack(
-                [self.draw_image(self.images["pictures"], rng) for _ in range(1 + settings.denoised)]
-            )
-            hidden = self.draw_image(self.images["measured"], rng)
-            alpha = rng.uniform(*sorted(settings.alpha), 2).astype(np.float32)
-            detector_noise = rng.standard_normal((2, *Fourier(self.shape).pattern), np.float32)
-            picture_noise = rng.standard_normal(pictures[1:].view(np.float32).shape, np.float32).view(
-                pictures.dtype
-            )
-            quantile = rng.random(settings.denoised, np.float32)
-            slots.append((pictures, hidden, alpha, detector_noise, picture_noise, quantile))
-        return Draw(*(torch.from_numpy(np.stack(part)) for part in zip(*slots, strict=True)))
+            count = 1 + self.config.batch.denoised
+            pictures.append([self.draw_image(self.images["pictures"], rng) for _ in range(count)])
+            hidden.append(self.draw_image(self.images["measured"], rng))
+            seeds.append(int(rng.integers(2**63)))
+        return Draw(torch.from_numpy(np.array(pictures)), torch.from_numpy(np.array(hidden)), seeds)
 
     def measured(self, draw: Draw) -> Batch:
         """Pad and measure a draw, on its device. The hidden images go no further."""
-        x = draw.pictures[:, 0]
+        x, clean = draw.pictures[:, 0], draw.pictures[:, 1:]
         b = Fourier(self.shape)(torch.stack([draw.hidden, x], 1)).abs()
-        b = shot_noise(b, per_image(draw.alpha, b), draw.detector_noise)
-        clean, normal = draw.pictures[:, 1:].flatten(0, 1), draw.picture_noise.flatten(0, 1)
-        return Batch(b[:, 0], x, b[:, 1], clean, normal, draw.quantile.flatten())
+        alpha, quantile = b.new_empty(b.shape[:2]), b.new_empty(clean.shape[:2])
+        detector_noise, normal = torch.empty_like(b), clean.new_empty(clean.shape)
+        generator = torch.Generator(b.device)
+        for slot, seed in enumerate(draw.seeds):
+            generator.manual_seed(seed)
+            alpha[slot].uniform_(*sorted(self.config.batch.alpha), generator=generator)
+            quantile[slot].uniform_(generator=generator)
+            for noise in (detector_noise, normal):
+                noise[slot].normal_(generator=generator)
+        b = shot_noise(b, per_image(alpha, b), detector_noise)
+        return Batch(b[:, 0], x, b[:, 1], clean.flatten(0, 1), normal.flatten(0, 1), quantile.flatten())
 
     def held_out(self, split: str) -> HeldOut:
         """Return images spread evenly over "val" or "test", and measurements that every run shares."""

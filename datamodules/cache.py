@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import h5py
@@ -44,9 +44,16 @@ def prepared(
                 ThreadPoolExecutor(4) as pool,
             ):
                 for split, sources in splits.items():
-                    stacks = pool.map(partial(read, held_out=split in ("val", "test")), sources)
+                    stacks = pool.map(read, sources, repeat(split in ("val", "test")))
                     images = np.concatenate(
-                        list(track(stacks, f"Preparing {split}", len(sources), transient=True))
+                        list(
+                            track(
+                                stacks,
+                                f"Preparing {split}",
+                                len(sources),
+                                transient=True,
+                            )
+                        )
                     )
                     if not len(images):
                         raise InputError(f"Every image of the {split} split is blank.")

@@ -25,7 +25,7 @@ class FastMRI(UnpairedData):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        if config.simulated and config.data_dir is not None:
+        if config.simulated and config.data_dir:
             raise InputError("Give SIMULATED=1 or DATA_DIR, not both: simulated volumes go to the cache.")
         if not config.simulated:
             self.split()
@@ -59,7 +59,7 @@ class FastMRI(UnpairedData):
 
 
 def read_slices(path: Path, shape: tuple[int, int]) -> np.ndarray:
-    """Return a volume's complex slices at `shape`, each with a peak magnitude of 1. Blank ones are dropped."""
+    """Return a volume's complex slices at `shape`, with a peak magnitude of 1. Blank ones are dropped."""
     kspace = torch.from_numpy(_read_kspace(path))
     images = torch.fft.fftshift(torch.fft.ifft2(torch.fft.ifftshift(kspace, (1, 2)), norm="ortho"), (1, 2))
     side = min(FIELD, *images.shape[1:])

@@ -36,7 +36,7 @@ class Photos(UnpairedData):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        if config.simulated or config.data_dir is not None:
+        if config.simulated or config.data_dir:
             option = "SIMULATED=1" if config.simulated else "DATA_DIR"
             raise InputError(
                 f"DATA=photos is the real photographs inside scikit-image, and takes no {option}."
@@ -47,7 +47,7 @@ class Photos(UnpairedData):
         return Splits(*([home / name for name in names] for names in (PICTURES, MEASURED, VAL, TEST)))
 
     def read(self, source: Path, held_out: bool) -> np.ndarray:
-        """Cut random squares and shrink them. Held-out ones are upright, and span half the picture or more."""
+        """Cut random squares and shrink them. Held-out ones span half of the photograph or more."""
         rng = np.random.default_rng(zlib.crc32(source.name.encode()))
         with Image.open(source) as file:
             photograph = file.convert("F")
@@ -63,23 +63,23 @@ class Photos(UnpairedData):
     def draw_image(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Vary a crop, and often paste shapes from others over it: a dozen photographs have too few edges."""
         image = self._varied(images, rng)
-        rows, columns = np.ogrid[: self.shape[0], : self.shape[1]]
-        for _ in range(rng.choice([0, 0, 1, 2, 4])):
-            row, column = rng.uniform(0, self.shape)
-            angle, (length, breadth) = rng.uniform(0, math.pi), np.exp(rng.uniform(0.5, 4, 2))
+        rows, columns = np.indices(self.shape, np.float32, sparse=True)
+        for _ in range((0, 0, 1, 2, 4)[rng.integers(5)]):
+            row, column = (side * rng.random() for side in self.shape)
+            angle, (length, breadth) = rng.uniform(0, math.pi), np.exp(rng.uniform(0.5, 4, 2)).tolist()
             along = (rows - row) * math.cos(angle) + (columns - column) * math.sin(angle)
             across = (columns - column) * math.cos(angle) - (rows - row) * math.sin(angle)
             if rng.random() < 0.5:
                 depth = np.minimum(length - abs(along), breadth - abs(across))
             else:
                 depth = (1 - np.hypot(along / length, across / breadth)) * min(length, breadth)
-            cover = np.clip(0.5 + depth / 1.5, 0, 1).astype(np.float32)
+            cover = np.clip(0.5 + depth / 1.5, 0, 1)
             image = image + cover * (self._varied(images, rng) - image)
         return image
 
     def _varied(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a crop that is turned, mirrored and changed in tone."""
-        image = np.rot90(super().draw_image(images, rng), rng.integers(4))
+        image = np.rot90(super().draw_image(images, rng), int(rng.integers(4)))
         image = image.T if rng.random() < 0.5 else image
         image = 1 - image if rng.random() < 0.25 else image
         return image.clip(0, 1) ** math.exp(rng.uniform(-0.5, 0.5))

@@ -137,10 +137,10 @@ class Config:
     """
 
     data: str = "photos"
-    data_dir: str | None = None
+    data_dir: str = ""
     simulated: bool = False
     model: str = "unrolled"
-    run: str | None = None
+    run: str = ""
     steps: int = 1000
     seed: int = 0
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"

@@ -1,5 +1,8 @@
 """What the machine is good at."""
 
+import ctypes
+import platform
+
 import torch
 
 
@@ -16,6 +19,15 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 def fast_convolutions(device: torch.device) -> torch.autocast:
     """Return a context in which convolutions run in bfloat16, where that is faster."""
     return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default each is a fresh mapping, whose pages fault one by one."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(most_mappings, 0)
+        mallopt(trim_threshold, 2**30)
 
 
 def chunk_size(device: torch.device, pixels: int) -> int:

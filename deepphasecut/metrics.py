@@ -60,7 +60,7 @@ def _ssim(images: Tensor, truths: Tensor) -> Tensor:
     _, similarity = structural_similarity_index_measure(
         images[:, None], truths[:, None], data_range=1.0, return_full_image=True
     )
-    return similarity[(..., *[slice(_BORDER, -_BORDER)] * (images.ndim - 1))].flatten(1).mean(1)
+    return torch.nn.functional.pad(similarity, [-_BORDER] * 2 * (images.ndim - 1)).flatten(1).mean(1)
 
 
 class Quality(Metric):

@@ -92,7 +92,8 @@ def _geometry(
     if shape is None:
         if len(found) < 2 or found[-1] % 2 or found[-2] % 2:
             raise InputError(
-                f"b has shape {found}. Without shape=, its last two axes must be twice the size of a 2-D object."
+                f"b has shape {found}. Without shape=, the object is 2-D and half the size of b, "
+                "so b needs two last axes of even length."
             )
         return (found[-2] // 2, found[-1] // 2), found[-2:]
     sides = to_shape(shape)

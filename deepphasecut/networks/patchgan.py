@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from deepphasecut.networks.unet import instance_norm
+from deepphasecut.networks.normalization import InstanceNorm
 
 
 class PatchGAN(nn.Module):
@@ -14,7 +14,7 @@ class PatchGAN(nn.Module):
         for stride in (2, 2, 1):
             convolution = nn.Conv2d(width, 2 * width, 4, stride, 1, bias=False)
             width *= 2
-            layers += [convolution, instance_norm(width), nn.LeakyReLU(0.2, True)]
+            layers += [convolution, InstanceNorm(width), nn.LeakyReLU(0.2, True)]
         self.layers = nn.Sequential(*layers, nn.Conv2d(width, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:

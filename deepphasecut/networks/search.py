@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from deepphasecut.networks.denoiser import Denoiser
+from deepphasecut.networks.denoiser import Denoise
 from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import hio_update, object_of, relaxed_update
@@ -41,7 +41,7 @@ def final_sigma(noise: Tensor) -> Tensor:
     return (2.4 * noise).clamp(0.008, 0.2)
 
 
-def search(problem: Problem, denoiser: Denoiser, noise: Tensor, schedule: Schedule, seed: int) -> Tensor:
+def search(problem: Problem, denoiser: Denoise, noise: Tensor, schedule: Schedule, seed: int) -> Tensor:
     """Return an object that fits each pattern."""
     grids = [problem]
     while grids[-1].operator.pixels > COARSEST_PIXELS and min(grids[-1].operator.shape) >= 16:
@@ -68,7 +68,7 @@ def _annealing(first: float, last: float, iterations: int, problem: Problem) -> 
 
 
 def _reflect(
-    problem: Problem, field: Tensor, denoiser: Denoiser, sigmas: Tensor, beta: float = 0.98, every: int = 2
+    problem: Problem, field: Tensor, denoiser: Denoise, sigmas: Tensor, beta: float = 0.98, every: int = 2
 ) -> Tensor:
     """Iterate once for each row of `sigmas`, and return the mean of the last objects.
 

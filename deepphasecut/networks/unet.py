@@ -4,12 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from deepphasecut.networks.normalization import InstanceNorm
+
 STAGES = 4
-
-
-def instance_norm(channels: int) -> nn.Module:
-    """One group for each channel is instance normalization, and unlike `InstanceNorm2d` stays channels-last."""
-    return nn.GroupNorm(channels, channels)
 
 
 def _stage(inputs: int, outputs: int) -> nn.Sequential:
@@ -17,7 +14,7 @@ def _stage(inputs: int, outputs: int) -> nn.Sequential:
     for channels in (inputs, outputs):
         layers += [
             nn.Conv2d(channels, outputs, 3, padding=1, bias=False),
-            instance_norm(outputs),
+            InstanceNorm(outputs),
             nn.ReLU(True),
         ]
     return nn.Sequential(*layers)

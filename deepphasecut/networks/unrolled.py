@@ -11,8 +11,8 @@ from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, object_of
 
-RECONSTRUCTING = Schedule(starts=4, explore=80, anneal=60, refine=24, settle=12, polish=1000)
-TRAINING = Schedule(starts=1, explore=30, anneal=40, refine=8, settle=5, polish=0)
+RECONSTRUCTING = Schedule(starts=6, explore=80, anneal=60, refine=40, settle=12, polish=1000)
+TRAINING = Schedule(starts=1, explore=24, anneal=30, refine=6, settle=4, polish=0)
 ASSUMED_NOISE = 0.01
 """For a pattern with no redundancy to estimate its noise from: about α = 3."""
 

@@ -5,15 +5,15 @@ import math
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.noise import estimate_noise, friedel_asymmetry, noise_from_oversampling
+from deepphasecut.physics.noise import AGREEMENT, estimate_noise, friedel_asymmetry, noise_from_oversampling
 from deepphasecut.physics.operators import CodedDiffraction, Fourier, Operator
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
 from deepphasecut.physics.projections import object_of
 
 EXACT = 1e-3
 """A residual below this counts as a fit, however clean the data are."""
-SLACK = 1.2
-"""The residual may pass the estimated noise by this factor, since the estimate has an error of its own."""
+SLACK = {True: 1.06, False: 1.2}
+"""The factor by which a residual may pass the estimated noise, with and without Friedel pairs to show it."""
 LOUDEST_NOISE = 0.25
 """Wrong objects reach residuals not far above this, so a fit to noisier data shows nothing."""
 
@@ -24,7 +24,7 @@ def allowed_constraints(operator: Operator, b: Tensor, valid: Tensor | None) -> 
         return CONSTRAINTS
     # Where the noise is unknown it is NaN, and no comparison with it rules anything out.
     noise = noise_from_oversampling(operator, b, valid) + 1e-5 * _rms(b, valid)
-    if (friedel_asymmetry(operator, b, valid) > 1.6 * noise).any():
+    if (friedel_asymmetry(operator, b, valid) > AGREEMENT * noise).any():
         return ("complex",)
     if valid is None:
         # A non-negative object has a non-negative autocorrelation.
@@ -77,7 +77,7 @@ def converged(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> T
             fitted = object_of(problem, operator.embed(fitted))
         unexplained = residual(operator, fitted, b, valid) / (1 - 1 / ratio).sqrt()
         noise = torch.where(noise.isnan(), unexplained, noise)
-    at_the_noise = residual(operator, x, b, valid) <= (SLACK * noise).clamp_min(EXACT)
+    at_the_noise = residual(operator, x, b, valid) <= (SLACK[operator.real_field] * noise).clamp_min(EXACT)
     return determined & at_the_noise & (noise < LOUDEST_NOISE)
 
 

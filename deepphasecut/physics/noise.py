@@ -7,6 +7,9 @@ from torch import Tensor
 
 from deepphasecut.physics.operators import Fourier, Operator, energy
 
+AGREEMENT = 1.6
+"""Two estimates of the same noise lie within this factor."""
+
 
 def shot_noise(b: Tensor, alpha: float | Tensor, normal: Tensor) -> Tensor:
     """Return √(b² + (2α/255)·b·ε), clipped at 0: prDeep's model, for images in [0, 1]."""
@@ -58,6 +61,10 @@ def friedel_asymmetry(operator: Operator, b: Tensor, valid: Tensor | None) -> Te
 def estimate_noise(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
     """Estimate the noise of each pattern's magnitudes by whatever redundancy it has. NaN if it has none."""
     noise = noise_from_oversampling(operator, b, valid)
-    if operator.real_field:
-        return torch.where(noise.isnan(), friedel_asymmetry(operator, b, valid), noise)
-    return noise
+    if not operator.real_field:
+        return noise
+    # Friedel pairs are many more than lines, so they are more exact, unless the two estimates disagree.
+    # Then the pattern was symmetrized, or the object isn't real.
+    asymmetry = friedel_asymmetry(operator, b, valid)
+    disagree = asymmetry.isnan() | (asymmetry < noise / AGREEMENT) | (asymmetry > noise * AGREEMENT)
+    return torch.where(disagree, noise, asymmetry)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from types import EllipsisType
 
 import torch
 from torch import Tensor
@@ -74,7 +75,7 @@ class Fourier(Operator):
         self, shape: Sequence[int], pattern: Sequence[int] | None = None, real: bool = False
     ) -> None:
         super().__init__(shape, pattern or [2 * side for side in shape], real, real_field=real)
-        self.support = (..., *(slice(side) for side in self.shape))
+        self.support: tuple[EllipsisType | slice, ...] = (..., *(slice(side) for side in self.shape))
         margins = [outer - inner for inner, outer in zip(self.shape, self.pattern, strict=True)]
         self._padding = [amount for margin in reversed(margins) for amount in (0, margin)]
 

@@ -43,7 +43,7 @@ class Checkpoints(Checkpoint):
         self.best = -math.inf
         self._saved_at = time.monotonic()
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         config, batches = self.module.config, self.module.batches
         validate = batches % config.validation.every_batches == 0 or batches == config.steps
         # Lightning would count from where this job began. It reads these right after this hook.

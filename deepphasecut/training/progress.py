@@ -27,7 +27,7 @@ class Progress(Callback):
         self.bar.add_task(config.name, total=config.steps, completed=self.module.batches)
         self.bar.start()
 
-    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, *_: Any) -> None:
         self.bar.advance(self.bar.task_ids[0])
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

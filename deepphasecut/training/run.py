@@ -15,7 +15,7 @@ from deepphasecut.callbacks.reconstructions import Reconstructions
 from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES
 from deepphasecut.errors import InputError
-from deepphasecut.hardware import has_fast_bfloat16
+from deepphasecut.hardware import has_fast_bfloat16, keep_freed_memory
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.training.checkpoints import AtomicCheckpointIO, Checkpoints, resume_point
 from deepphasecut.training.folder import claimed, write_config
@@ -73,6 +73,7 @@ def make_trainer(config: Config, callbacks: Sequence[Callback], loggers: Sequenc
     warnings.filterwarnings("ignore", ".*does not have many workers")  # A batch is drawn in milliseconds.
     warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning uses a name that torch has deprecated.
 
+    keep_freed_memory()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     precision = config.precision
     if precision == "auto":

@@ -22,7 +22,7 @@ class StopOnSignal(Callback):
     def _note(self, number: int, _: FrameType | None) -> None:
         self.received = number
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         trainer.should_stop = self.received is not None
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

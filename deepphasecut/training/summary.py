@@ -12,6 +12,7 @@ from deepphasecut.files import replacing
 from deepphasecut.metrics import SCORES
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report.figures import reconstruction_sheet
+from deepphasecut.report.page import page
 from deepphasecut.report.tables import comparison_table
 
 PICTURE = "comparison.png"
@@ -28,16 +29,19 @@ def summarize(folder: Path, module: DeepPhaseCut, baselines: Baselines, device: 
     rows = {config.model: (model.scores, model.seconds), f"{config.model}, before H": (before, None)}
     rows |= {name: (outcome.scores, outcome.seconds) for name, outcome in outcomes.items()}
     data = ("simulated " if config.simulated else "") + config.data
-    rich.print(comparison_table(f"{len(x)} test images of {data}, α = {config.validation.alpha:g}", rows))
+    table = comparison_table(f"{len(x)} test images of {data}, α = {config.validation.alpha:g}", rows)
+    rich.print(table)
 
     images = {name.replace(", ", ",\n"): outcome.images for name, outcome in outcomes.items()}
     sheet = reconstruction_sheet(b, x, images | {config.model: model.images}, config.simulated)
     with replacing(folder / PICTURE) as partial:
         Image.fromarray(sheet).save(partial, "PNG")
+    with replacing(folder / "report.html") as partial:
+        partial.write_text(page(table, (folder / PICTURE).read_bytes()), "utf-8")
     print(f"Picture: {folder / PICTURE}\nModel:   {folder / weights.FILE_NAME}")
 
 
 def _label(baseline: str) -> str:
     if baseline.endswith(CODED):
-        return f"{baseline.removesuffix(CODED)}, {MASKS} coded patterns"
+        return f"{baseline.removesuffix(CODED)}, {MASKS} masks"
     return f"{baseline}, same pattern"

@@ -1,0 +1,5 @@
+import sys
+
+from deepphasecut.cli.main import main
+
+sys.exit(main())

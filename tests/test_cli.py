@@ -1,0 +1,71 @@
+"""Options, recipes and the Makefile."""
+
+import os
+import shlex
+import subprocess
+
+import pytest
+
+from deepphasecut import config
+from deepphasecut.cli.main import main
+from deepphasecut.cli.train import parse
+from deepphasecut.datamodules import DATA_MODULES
+from deepphasecut.networks import MODELS
+
+
+def test_the_names_that_are_checked_before_torch_loads_are_the_real_ones():
+    assert tuple(DATA_MODULES) == config.DATA_SETS and tuple(MODELS) == config.MODELS
+
+
+def test_options_override_recipes_which_override_defaults():
+    settings = parse(["--model=paper", "--loss.rho=1e-4"])
+    assert (settings.loss.kappa, settings.loss.rho, settings.loss.adversarial) == (200, 1e-4, 1)
+    assert parse(["--data=fastmri", "--simulated=true"]).name == "fastmri-unrolled-simulated"
+
+
+@pytest.mark.parametrize("run", ["2024", "true", "null", "a: b", "[x]", "#1"])
+def test_a_folders_name_stays_text(run):
+    assert parse([f"--run={run}"]).run == run
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--data=fastMRI", "Did you mean 'fastmri'"),
+        ("--model=unroled", "Did you mean 'unrolled'"),
+        ("--loss.kapa=3", "Did you mean 'loss.kappa'"),
+        ("--steps=many", "steps"),
+        ("--steps=0", "steps is 0"),
+        ("--optimizer.lr=.nan", "optimizer.lr"),
+        ("--validation.baselines=[hoi]", "Did you mean 'hio'"),
+        ("seed=1", "seed=1"),
+        ("--simulated=true", "takes no SIMULATED"),
+        ("--data=fastmri", "make train DATA=fastmri SIMULATED=1"),
+    ],
+)
+def test_bad_options_end_with_one_message_and_write_nothing(option, cause, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", option]) == 2
+    message = capsys.readouterr().err
+    assert cause in message and message.count("error:") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def make(repository, *arguments):
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))
+    }
+    command = ["make", "--dry-run", "--old-file=.venv/.installed", *arguments]
+    return subprocess.run(command, cwd=repository, env=environment, capture_output=True, text=True)
+
+
+def test_make_passes_paths_as_text(repository):
+    path = """my "knee's" $HOME `x` $(shell y); é"""
+    command = make(repository, "train", f"RUN={path}", "SIMULATED=1", "ARGS=--seed=1 --loss.rho=2").stdout
+    words = shlex.split(command.replace("\\\n", ""))
+    assert words[2:] == ["train", "--simulated=true", f"--run={path}", "--seed=1", "--loss.rho=2"]
+
+
+def test_make_refuses_a_misspelt_variable(repository):
+    result = make(repository, "train", "MODLE=paper")
+    assert result.returncode == 2 and "Unknown variable MODLE" in result.stderr

@@ -1,0 +1,112 @@
+"""The data modules: splits, unpaired and repeatable batches, and fastMRI's layout."""
+
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+import torch
+from skimage.transform import resize
+
+import deepphasecut as dpc
+from deepphasecut.datamodules import knees
+from deepphasecut.datamodules.fastmri import read_slices
+
+
+@pytest.fixture(params=["photos", "fastmri"])
+def options(request, fastmri_folder):
+    return ["--data=fastmri", f"--data_dir={fastmri_folder}"] if request.param == "fastmri" else []
+
+
+def test_no_source_is_in_two_splits(make_data, options):
+    splits = make_data(*options).split()
+    sources = [source for split in splits for source in split]
+    assert all(splits) and len(set(sources)) == len(sources)
+    assert not any("camera" in source.name for source in sources)
+
+
+def test_a_slot_depends_only_on_the_seed_the_number_and_its_place(make_data, options):
+    data, larger = make_data(*options), make_data(*options, "--batch.size=3")
+    data.draw(3)
+    for part, same in zip(data.measured(data.draw(7)), larger.measured(larger.draw(7)), strict=True):
+        torch.testing.assert_close(part, same[: len(part)])
+    assert not torch.equal(data.draw(7).pictures, data.draw(8).pictures)
+    assert not torch.equal(data.draw(7).pictures, make_data(*options, "--seed=1").draw(7).pictures)
+
+
+def test_measurements_come_from_other_volumes_than_the_pictures(make_data, fastmri_folder):
+    data = make_data(
+        "--data=fastmri", f"--data_dir={fastmri_folder}", "--batch.size=32", "--batch.alpha=[0,0]"
+    )
+    batch = data.measured(data.draw(0))
+
+    def widths(values):
+        return set((values.abs().square().sum((1, 2)) / 44).round().tolist())
+
+    assert widths(batch.x) == widths(batch.clean) == {10, 18}
+    assert widths(batch.b) == {14, 22}
+    np.testing.assert_allclose(batch.b_of_x, abs(np.fft.fft2(batch.x, (128, 128), norm="ortho")), atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [368, 371])
+def test_the_reader_keeps_the_centre_and_the_phase(write_volume, tmp_path, width):
+    def scene(rows, columns):
+        return np.exp(-((rows + 30) ** 2 + (columns - 50) ** 2) / 8000 + 1j * rows / 100)
+
+    image = scene(np.arange(640)[:, None] - 319.5, np.arange(width) - (width - 320) // 2 - 159.5)
+    (found,) = read_slices(write_volume(tmp_path / "a.h5", np.stack([0 * image, image])), (64, 64))
+    centres = 5 * (np.arange(64) - 31.5)
+    np.testing.assert_allclose(found, scene(centres[:, None], centres), atol=0.01)
+
+
+def test_a_real_knee_reads_as_its_picture(repository, tmp_path):
+    source = repository.parent / "shared/data/mri/coronal_fatsat_2D_knee.mat"
+    if not source.exists():
+        pytest.skip("the real k-space is not beside the checkout")
+    kspace = scipy.io.loadmat(source)["kdata"].T
+    with h5py.File(tmp_path / "knee.h5", "w") as file:
+        file["kspace"] = kspace[None]
+    picture = abs(np.fft.fftshift(np.fft.ifft2(kspace)))[160:480, 6:326]
+    (found,) = read_slices(tmp_path / "knee.h5", (64, 64))
+    assert np.corrcoef(abs(found).ravel(), resize(picture, (64, 64)).ravel())[0, 1] > 0.97
+
+
+def test_simulated_volumes_have_the_real_layout_and_the_same_reader(make_data, monkeypatch, tmp_path):
+    monkeypatch.setattr(knees, "VOLUMES", (2, 2))
+    monkeypatch.setenv("DEEPPHASECUT_CACHE", str(tmp_path))
+    data = make_data("--data=fastmri", "--simulated=true")
+    volume = data.split().pictures[0]
+    with h5py.File(volume) as file:
+        assert file["kspace"].dtype == np.complex64 and file["kspace"].ndim == 3
+    as_real = make_data("--data=fastmri", f"--data_dir={volume.parents[1]}")
+    np.testing.assert_array_equal(data.images["test"], as_real.images["test"])
+    assert np.angle(data.images["test"]).std() > 0.1
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ({}, "no 'kspace'"),
+        ({"kspace": np.ones((1, 8, 8), "c8"), "mask": np.ones(8)}, "undersampled"),
+        ({"kspace": np.ones((1, 8, 8))}, "float64"),
+        ({"kspace": np.full((1, 8, 8), np.nan, "c8")}, "NaN"),
+        (None, "can't be read"),
+    ],
+)
+def test_a_bad_volume_is_named(tmp_path, contents, cause):
+    path = tmp_path / "bad.h5"
+    with h5py.File(path, "w") as file:
+        file.update(contents or {})
+    if contents is None:
+        path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(dpc.InputError, match=rf"(?=.*bad\.h5).*{cause}"):
+        read_slices(path, (64, 64))
+
+
+def test_a_changed_volume_is_prepared_again(make_data, fastmri_folder, write_volume, tmp_path):
+    root = shutil.copytree(fastmri_folder, tmp_path / "copy")
+    before = make_data("--data=fastmri", f"--data_dir={root}")
+    write_volume(before.split().test[0], np.ones((5, 64, 64)))
+    after = make_data("--data=fastmri", f"--data_dir={root}")
+    assert (len(before.images["test"]), len(after.images["test"])) == (4, 7)

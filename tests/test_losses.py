@@ -1,0 +1,48 @@
+"""Each loss against a case worked by hand, and PhaseCut against its matrix."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from deepphasecut import losses
+from deepphasecut.physics.operators import Fourier
+
+
+def test_phasecut_is_the_dense_quadratic_form(rng):
+    b, u = rng.random((8, 8)), np.exp(2j * np.pi * rng.random((8, 8)))
+    columns = np.fft.fft(np.eye(8), norm="ortho")[:, :4]
+    dense = np.kron(columns, columns)
+    m = np.diag(b.ravel()) @ (np.eye(64) - dense @ np.linalg.pinv(dense)) @ np.diag(b.ravel())
+    operator = Fourier((4, 4))
+    found = losses.phasecut(operator, operator.inverse(torch.from_numpy(b * u)[None]))
+    assert 16 * found.item() == pytest.approx((u.ravel().conj() @ m @ u.ravel()).real)
+
+
+def test_phasecut_counts_only_what_leaks():
+    assert losses.phasecut(Fourier((2,)), torch.tensor([[9, 9, 3j, 1]])).item() == (9 + 1) / 2
+
+
+def test_image_cycle_compares_magnitudes():
+    assert losses.image_cycle(torch.tensor([[3 + 4j, 1]]), torch.tensor([[-5.0, 4]])).item() == (0 + 9) / 2
+
+
+def test_measurement_cycle():
+    # The padded transform of (2, 0) is 1 everywhere.
+    found = losses.measurement_cycle(Fourier((2,)), torch.tensor([[1.0, 3, 0, 1]]), torch.tensor([[2.0, 0]]))
+    assert found.item() == pytest.approx((0 + 4 + 1 + 0) / 2)
+
+
+def test_least_squares_gan():
+    real, fake = torch.tensor([[1.0, 0.5]]), torch.tensor([[0.0, 3]])
+    assert losses.adversarial(fake).item() == (1 + 4) / 2
+    assert losses.discrimination(real, fake).item() == (0 + 0.25) / 2 + (0 + 9) / 2
+
+
+def test_denoising_sees_phase():
+    assert losses.denoising(torch.tensor([[1j, 2]]), torch.tensor([[-1j, 2]])).item() == (4 + 0) / 2
+
+
+def test_logarithmic():
+    assert losses.logarithmic(torch.tensor([0, 3.0]), floor=1).tolist() == pytest.approx([0, math.log(4)])
