@@ -88,8 +88,10 @@ class DeepPhaseCut(LightningModule):
             "adversarial": weights.adversarial * adversarial.mean(),
         }
         if weights.denoising and isinstance(self.generators, UnrolledGenerators):
-            clean, denoised = self.generators.rehearse(batch.clean, batch.normal, batch.quantile)
-            terms["denoising"] = weights.denoising * mean(losses.denoising(clean, denoised))
+            pairs = self.generators.rehearse(batch.clean, batch.normal, batch.quantile)
+            terms["denoising"] = weights.denoising * mean(
+                torch.cat([losses.denoising(*pair) for pair in pairs])
+            )
         return terms
 
     def discriminator_loss(self, batch: Batch, measured: Estimate) -> Tensor:

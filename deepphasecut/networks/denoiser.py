@@ -10,7 +10,7 @@ from torch.nn import functional
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.physics.operators import per_image
 
-NOISE_RANGE = (0.006, 0.45)
+NOISE_RANGE = (0.006, 0.9)
 """The noise levels that the denoiser learns, for objects at the model's brightness."""
 _STRIDE = 8
 

@@ -48,4 +48,6 @@ class PaperGenerators(Generators):
         return spectrum * torch.exp(-2j * math.pi * (rows[:, None] + columns))
 
     def refine(self, problem: Problem, field: Tensor) -> Tensor:
-        return from_channels(self.refiner(to_channels(problem.operator.extract(field))))
+        image = from_channels(self.refiner(to_channels(problem.operator.extract(field))))
+        # No loss can tell an image from its negative, so H is as likely to learn either.
+        return image.abs() if self.constraint == "nonnegative" else image

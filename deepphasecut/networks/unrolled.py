@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.networks.denoiser import NOISE_RANGE, Denoiser
 from deepphasecut.networks.generators import Effort, Generators, scale_of
 from deepphasecut.networks.search import Schedule, search
@@ -49,9 +50,14 @@ class UnrolledGenerators(Generators):
         rough = problem.operator.extract(field)
         return self.refiner(rough, (2 * problem.misfit(rough.detach())).clamp_max(0.2))
 
-    def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> tuple[Tensor, Tensor]:
-        """Return pictures at the model's brightness, and what the step makes of them under added noise."""
-        clean = pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)
+    def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Return pictures at the model's brightness, and what the step makes of them under added noise.
+
+        There is one pair at full size and one at half, since the step works on the coarse grid too.
+        """
+        fine = pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)
+        coarse = from_channels(torch.nn.functional.avg_pool2d(to_channels(fine), 2))
         least, most = NOISE_RANGE
         sigma = least * (most / least) ** quantile
-        return clean, self.step(clean + per_image(sigma, clean) * normal, sigma)
+        noise = per_image(sigma, normal) * normal
+        return [(x, self.step(x + noise[:, : x.shape[1], : x.shape[2]], sigma)) for x in (fine, coarse)]
