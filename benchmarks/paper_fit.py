@@ -6,12 +6,11 @@ hold the same 8, drawn independently, and no loss pairs them.
 
 import argparse
 
-import numpy as np
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from deepphasecut.cli.train import parse
-from deepphasecut.datamodules import Photos, UnpairedData
+from deepphasecut.datamodules import Photos, UnpairedData, cache
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.training.run import make_trainer
 
@@ -23,8 +22,10 @@ class EightImages(Photos):
 
     def setup(self, stage="fit"):
         super().setup(stage)
-        pictures = self.images["pictures"]
-        self.images = dict.fromkeys(self.images, pictures[np.arange(8) * len(pictures) // 8])
+        eight = self.images["pictures"].spread(8)
+        self.images, _ = cache.prepared(
+            "eight", dict.fromkeys(self.images, self.splits.val[:1]), lambda *_: eight
+        )
 
 
 def report(_, module):

@@ -21,7 +21,7 @@ from deepphasecut.report.tables import comparison_table
 def test_photographs():
     data = Photos(parse([]))
     data.setup()
-    return torch.tensor(data.images["test"])
+    return torch.from_numpy(data.images["test"].spread(96))
 
 
 def pictures_in(folder):

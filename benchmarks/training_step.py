@@ -53,7 +53,7 @@ def plain_loop(options, pipe):
 
 
 def race(options):
-    """Return the median seconds of the plain loop, and of the trainer without validation, loggers or saves."""
+    """Return the median seconds of the plain loop, and of the trainer with no validation, logger or save."""
     # The plain loop has a process of its own, since the trainer changes how a process allocates memory.
     context = multiprocessing.get_context("spawn")
     pipe, far_end = context.Pipe()
@@ -91,5 +91,6 @@ if __name__ == "__main__":
             [f"--model={model}", f"--steps={30 if model == 'paper' else 90}", *options]
         )
         print(
-            f"  {model}: {1000 * ours:.0f} ms in {precision}, the plain loop {1000 * plain:.0f} ms: {plain / ours:.2f}×"
+            f"  {model}: {1000 * ours:.0f} ms in {precision}, "
+            f"the plain loop {1000 * plain:.0f} ms: {plain / ours:.2f}×"
         )

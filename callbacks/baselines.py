@@ -31,12 +31,13 @@ class Outcome:
     images: Tensor
 
 
-def compare(method: Any, b: Tensor, x: Tensor, **options: Any) -> Outcome:
-    """Reconstruct from `b`, and then score the result against `x`."""
+def compare(method: Any, b: Tensor, x: Tensor | None, **options: Any) -> Outcome:
+    """Reconstruct from `b`, and then score the result against `x` if there is one."""
     start = time.perf_counter()
-    images = reconstruct(b, method, **options).image.cpu()
+    result = reconstruct(b, method, **options)
+    images = result.image.cpu()
     seconds = (time.perf_counter() - start) / len(b)
-    scores = Quality(sync_on_compute=False)(images, x)
+    scores = Quality(sync_on_compute=False)(images, x) | {"residual": result.residual.mean()}
     return Outcome({name: float(value) for name, value in scores.items()}, seconds, images)
 
 
@@ -44,6 +45,10 @@ class Baselines(Callback):
     def __init__(self, data: UnpairedData, folder: Path) -> None:
         self.data = data
         self.folder = folder
+        # Recorded patterns can't be measured again through masks.
+        self.names = [
+            name for name in data.config.validation.baselines if not (data.recording and CODED in name)
+        ]
         self._outcomes: dict[str, dict[str, Outcome]] = {}
 
     def outcomes(self, split: str, device: torch.device) -> dict[str, Outcome]:
@@ -51,10 +56,7 @@ class Baselines(Callback):
         if split not in self._outcomes:
             path = self.folder / f"baselines-{split}.pt"
             if not path.exists():
-                solved = {
-                    name: asdict(self._solve(name, split, device))
-                    for name in self.data.config.validation.baselines
-                }
+                solved = {name: asdict(self._solve(name, split, device)) for name in self.names}
                 with replacing(path) as partial:
                     torch.save(solved, partial)
             stored = torch.load(path, weights_only=True)

@@ -1,7 +1,18 @@
 """The data sets, by name."""
 
 from deepphasecut.datamodules.base import UnpairedData
+from deepphasecut.datamodules.beads import Beads
+from deepphasecut.datamodules.celeba import CelebA
 from deepphasecut.datamodules.fastmri import FastMRI
+from deepphasecut.datamodules.folder import Folder
+from deepphasecut.datamodules.natural import Natural
 from deepphasecut.datamodules.photos import Photos
 
-DATA_MODULES: dict[str, type[UnpairedData]] = {"photos": Photos, "fastmri": FastMRI}
+DATA_MODULES: dict[str, type[UnpairedData]] = {
+    "photos": Photos,
+    "celeba": CelebA,
+    "natural": Natural,
+    "fastmri": FastMRI,
+    "beads": Beads,
+    "folder": Folder,
+}

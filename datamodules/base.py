@@ -1,6 +1,8 @@
 """The base of every data set: it keeps the two sides apart, draws batches, and pads and measures them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,9 +12,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from deepphasecut.batches import Batch, HeldOut
-from deepphasecut.config import Config
-from deepphasecut.datamodules import cache
-from deepphasecut.datamodules.cache import Source
+from deepphasecut.config import Config, parse_size
+from deepphasecut.datamodules import cache, recorded, simulators
+from deepphasecut.datamodules.cache import Images
+from deepphasecut.datamodules.sources import FEWEST, Splits
+from deepphasecut.errors import InputError
+from deepphasecut.formats.frames import Source
 from deepphasecut.measuring import measure
 from deepphasecut.physics.noise import shot_noise
 from deepphasecut.physics.operators import Fourier, per_image
@@ -21,35 +26,43 @@ from deepphasecut.physics.problem import Constraint
 HELD_OUT_BATCH = 16
 
 
-class Splits(NamedTuple):
-    """The sources (photographs, volumes) of each part. None is in two of them."""
-
-    pictures: list[Source]
-    measured: list[Source]
-    """Training sees these only through their magnitudes."""
-    val: list[Source]
-    test: list[Source]
-
-
 class Draw(NamedTuple):
     """A batch before it is measured."""
 
     pictures: Tensor
     hidden: Tensor
+    """The images of the measured side, or recorded patterns."""
     seeds: list[int]
     """Of each slot's noise."""
 
 
 class UnpairedData(LightningDataModule, ABC):
-    constraint: ClassVar[Constraint]
-    shape = (64, 64)
+    layout: ClassVar[str]
+    """Where to get the data set, and how it lies in DATA_DIR."""
 
     def __init__(self, config: Config) -> None:
-        """Refuse a data set that isn't there. Nothing is decoded yet."""
+        """Find the sources, or refuse a data set that isn't there. Nothing is decoded yet."""
         super().__init__()
         self.config = config
         self.first_batch = 0
-        self.images: dict[str, np.ndarray] = {}
+        self.images: dict[str, Images] = {}
+        self.notes: list[str] = []
+        """What the user should know of the data. These name files, so they are printed and never logged."""
+        self.recording = Path(config.measurements).expanduser() if config.measurements else None
+        self.shape = parse_size(config.size or "64")
+        if self.recording:
+            self.shape = parse_size(
+                "{}x{}".format(*recorded.object_shape(self.recording)), "Half of each pattern"
+            )
+            if config.size and parse_size(config.size) != self.shape:
+                raise InputError(
+                    f"SIZE is {config.size}, but {self.recording} is of objects of {self.shape}."
+                )
+        self.root = Path(config.data_dir or f"data/{config.data}").expanduser()
+        if config.simulated:
+            self.root = simulators.cached(config.data, cache.folder())
+            self.notes.append(f"The data are simulated, in {self.root}.")
+        self.splits = self.split()
 
     @abstractmethod
     def split(self) -> Splits:
@@ -59,21 +72,70 @@ class UnpairedData(LightningDataModule, ABC):
     def read(self, source: Source, held_out: bool) -> np.ndarray:
         """Return the images of one source, shaped (images, *shape), with magnitudes in [0, 1]."""
 
-    def draw_image(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_image(self, images: Images, rng: np.random.Generator) -> np.ndarray:
         """Return one training image. A data set may augment it, with no randomness but `rng`."""
-        return images[rng.integers(len(images))]
+        image = images[int(rng.integers(len(images)))]
+        # The global phase is arbitrary, so a model must meet them all.
+        return image * np.complex64(np.exp(2j * np.pi * rng.random())) if images.dtype.kind == "c" else image
+
+    def epoch_length(self) -> int:
+        """Return how many images the paper would call an epoch."""
+        return len(self.images["pictures"]) + len(self.images["measured"])
+
+    def require(self, sources: Sequence[Source], kind: str) -> None:
+        """Refuse too few sources, and say what was found and what is expected."""
+        if len(sources) < (1 if self.recording else FEWEST):
+            found = f"it holds {len(sources)} {kind}" if self.root.exists() else "there is no such folder"
+            raise InputError(
+                f"No usable {self.config.data} data set is in {self.root}: {found}, and it takes {FEWEST} "
+                f"to split.\n{self.layout}\nName its place with DATA_DIR=. To try simulated data meanwhile: "
+                f"make train DATA={self.config.data} SIMULATED=1"
+            )
 
     def setup(self, stage: str = "fit") -> None:
-        if not self.images:
-            self.images = cache.prepared(self.config.data, self.split()._asdict(), self.read)
+        if self.images:
+            return
+        self.images, skipped = self._prepared()
+        if skipped:
+            self.notes.append(f"{len(skipped)} file(s) were skipped:\n{cache.listing(skipped)}")
+        if self.recording:
+            self.images |= recorded.prepared(self.recording)
+            rng = np.random.default_rng(0)
+            sample = [self.draw_image(self.images["pictures"], rng) for _ in range(64)]
+            # Recorded patterns take the pictures' brightness, or the discriminators would judge the units.
+            self._brightness = float(np.linalg.norm(sample, axis=(1, 2)).mean())
+
+    def _prepared(self) -> tuple[dict[str, Images], list[str]]:
+        name = "{}-{}x{}".format(self.config.data, *self.shape)
+        if self.recording:
+            return cache.prepared(
+                name, {"pictures": [one for split in self.splits for one in split]}, self.read
+            )
+        for _ in range(FEWEST):
+            try:
+                return cache.prepared(name, self.splits._asdict(), self.read)
+            except cache.EmptySplitError as error:
+                # In a small collection, one bad file may be a whole split. The largest gives it another.
+                splits = {split: list(sources) for split, sources in self.splits._asdict().items()}
+                largest = max((splits[split] for split in splits if split != error.split), key=len)
+                if len(largest) < 2:
+                    raise
+                splits[error.split].append(largest.pop())
+                self.splits = Splits(**splits)
+        return cache.prepared(name, self.splits._asdict(), self.read)
+
+    @property
+    def constraint(self) -> Constraint:
+        if self.images["pictures"].dtype.kind == "c":
+            return "complex"
+        return "real" if any(images.signed for images in self.images.values()) else "nonnegative"
 
     def fingerprint(self) -> str:
         """Return a digest of the prepared images that survives a move, and rounding on another processor."""
-        parts = []
-        for split, images in sorted(self.images.items()):
-            sample = images[:: max(1, len(images) // 64)]
-            parts.append(f"{split} {images.shape} {np.abs(sample).mean(dtype=np.float64):.4f}")
-        return ", ".join(parts)
+        return ", ".join(
+            f"{split} {len(images)} {images.shape} {np.abs(images.spread(64)).mean(dtype=np.float64):.4g}"
+            for split, images in sorted(self.images.items())
+        )
 
     def draw(self, number: int) -> Draw:
         """Return batch `number`, each slot of which depends only on the seed, the number and its place."""
@@ -82,14 +144,18 @@ class UnpairedData(LightningDataModule, ABC):
             rng = np.random.default_rng([self.config.seed, number, slot])
             count = 1 + self.config.batch.denoised
             pictures.append([self.draw_image(self.images["pictures"], rng) for _ in range(count)])
-            hidden.append(self.draw_image(self.images["measured"], rng))
+            measured = self.images["measured"]
+            if self.recording:
+                hidden.append(self._brightness * measured[int(rng.integers(len(measured)))])
+            else:
+                hidden.append(self.draw_image(measured, rng))
             seeds.append(int(rng.integers(2**63)))
         return Draw(torch.from_numpy(np.array(pictures)), torch.from_numpy(np.array(hidden)), seeds)
 
     def measured(self, draw: Draw) -> Batch:
         """Pad and measure a draw, on its device. The hidden images go no further."""
         x, clean = draw.pictures[:, 0], draw.pictures[:, 1:]
-        b = Fourier(self.shape)(torch.stack([draw.hidden, x], 1)).abs()
+        b = Fourier(self.shape)(x[:, None] if self.recording else torch.stack([draw.hidden, x], 1)).abs()
         alpha, quantile = b.new_empty(b.shape[:2]), b.new_empty(clean.shape[:2])
         detector_noise, normal = torch.empty_like(b), clean.new_empty(clean.shape)
         generator = torch.Generator(b.device)
@@ -100,13 +166,14 @@ class UnpairedData(LightningDataModule, ABC):
             for noise in (detector_noise, normal):
                 noise[slot].normal_(generator=generator)
         b = shot_noise(b, per_image(alpha, b), detector_noise)
-        return Batch(b[:, 0], x, b[:, 1], clean.flatten(0, 1), normal.flatten(0, 1), quantile.flatten())
+        real = draw.hidden if self.recording else b[:, 0]
+        return Batch(real, x, b[:, -1], clean.flatten(0, 1), normal.flatten(0, 1), quantile.flatten())
 
     def held_out(self, split: str) -> HeldOut:
         """Return images spread evenly over "val" or "test", and measurements that every run shares."""
-        images = self.images[split]
-        count = min(len(images), self.config.validation.images)
-        x = torch.from_numpy(images[np.arange(count) * len(images) // count])
+        x = torch.from_numpy(self.images[split].spread(self.config.validation.images))
+        if self.recording:
+            return HeldOut(self._brightness * x, None)
         return HeldOut(measure(x, alpha=self.config.validation.alpha, seed=0), x)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -125,5 +192,7 @@ class UnpairedData(LightningDataModule, ABC):
         return self._held_out_loader("test")
 
     def _held_out_loader(self, split: str) -> DataLoader[HeldOut]:
-        pairs: Any = [HeldOut(*pair) for pair in zip(*self.held_out(split), strict=True)]
-        return DataLoader(pairs, batch_size=HELD_OUT_BATCH)
+        b, x = self.held_out(split)
+        parts = [slice(first, first + HELD_OUT_BATCH) for first in range(0, len(b), HELD_OUT_BATCH)]
+        batches: Any = [HeldOut(b[part], None if x is None else x[part]) for part in parts]
+        return DataLoader(batches, batch_size=None)

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import h5py
 import numpy as np
@@ -16,11 +19,57 @@ from rich.progress import track
 
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing
+from deepphasecut.formats.frames import Source
 
 VERSION = 1
 """Raise this when a data set's preparation changes."""
+WORKERS = min(8, os.cpu_count() or 1)
 
-Source = Path
+Read = Callable[[Source, bool], np.ndarray]
+"""Takes a source and whether it is held out. Returns (images, height, width), or raises InputError."""
+
+
+class EmptySplitError(InputError):
+    def __init__(self, message: str, split: str) -> None:
+        super().__init__(message)
+        self.split = split
+
+
+@dataclass(frozen=True)
+class Images:
+    """One split in the cache. It reads an image at a time with no h5py handle, so it may cross a fork."""
+
+    path: str
+    offset: int
+    count: int
+    shape: tuple[int, int]
+    dtype: np.dtype
+    signed: bool
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        if not 0 <= index < self.count:
+            raise IndexError(index)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            data = os.pread(descriptor, self._bytes, self.offset + index * self._bytes)
+        finally:
+            os.close(descriptor)
+        return np.frombuffer(data, self.dtype).reshape(self.shape)
+
+    def part(self, first: int, count: int) -> Self:
+        return replace(self, offset=self.offset + first * self._bytes, count=count)
+
+    def spread(self, most: int) -> np.ndarray:
+        """Return up to `most` images, evenly spread over the split."""
+        count = min(most, self.count)
+        return np.stack([self[number * self.count // count] for number in range(count)])
+
+    @property
+    def _bytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
 
 
 def folder() -> Path:
@@ -30,42 +79,85 @@ def folder() -> Path:
 
 
 def prepared(
-    name: str, splits: Mapping[str, Sequence[Source]], read: Callable[[Source, bool], np.ndarray]
-) -> dict[str, np.ndarray]:
-    """Return each split's images, mapped from the cache. They are prepared first if a source has changed."""
-    stamps = {split: [_stamp(source) for source in sources] for split, sources in splits.items()}
-    key = hashlib.sha256(json.dumps([VERSION, stamps]).encode()).hexdigest()[:16]
-    path = folder() / f"{name}-{key}.h5"
+    name: str, splits: Mapping[str, Sequence[Source]], read: Read
+) -> tuple[dict[str, Images], list[str]]:
+    """Return each split's images, and why each skipped source was skipped.
+
+    They are prepared first, unless the cache holds them for this `name` and these very sources.
+    """
+    key = hashlib.sha256(str(VERSION).encode())
+    for split, sources in splits.items():
+        for source in sources:
+            key.update(json.dumps([split, str(source), _stamp(source)]).encode())
+    path = folder() / f"{name}-{key.hexdigest()[:16]}.h5"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            with (
-                replacing(path) as unfinished,
-                h5py.File(unfinished, "w") as file,
-                ThreadPoolExecutor(4) as pool,
-            ):
-                for split, sources in splits.items():
-                    stacks = pool.map(read, sources, repeat(split in ("val", "test")))
-                    images = np.concatenate(
-                        list(
-                            track(
-                                stacks,
-                                f"Preparing {split}",
-                                len(sources),
-                                transient=True,
-                            )
-                        )
-                    )
-                    if not len(images):
-                        raise InputError(f"Every image of the {split} split is blank.")
-                    file[split] = images
-    # A map, unlike an h5py handle, is fast for one image at a time and safe across a fork.
-    with h5py.File(path, "r") as file:
-        return {
-            split: np.asarray(np.memmap(path, stored.dtype, "r", stored.id.get_offset(), stored.shape))
-            for split, stored in file.items()
+            with replacing(path) as unfinished, h5py.File(unfinished, "w") as file:
+                _prepare(file, splits, read, path.parent)
+    with h5py.File(path, "r", locking=False) as file:
+        images = {
+            split: Images(str(path), d.id.get_offset(), len(d), d.shape[1:], d.dtype, bool(d.attrs["signed"]))
+            for split, d in file.items()
         }
+        return images, json.loads(file.attrs["skipped"])
 
 
-def _stamp(source: Source) -> tuple[str, int, int]:
-    status = source.stat()
-    return str(source.resolve()), status.st_size, status.st_mtime_ns
+def _stamp(source: Source) -> tuple[int, ...]:
+    if isinstance(source, zipfile.Path):
+        return (source.root.getinfo(source.at).CRC,)
+    # The time of the last change of status moves on a change of permissions too, and can't be set back.
+    status = source.stat() if source.exists() else source.lstat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _prepare(file: h5py.File, splits: Mapping[str, Sequence[Source]], read: Read, scratch: Path) -> None:
+    """Spool the images to the disk, since their number and type are known only at the end."""
+    total = sum(map(len, splits.values()))
+    skipped: list[str] = []
+    shapes: dict[str, list[tuple[int, ...]]] = {split: [] for split in splits}
+    dtype = np.dtype(np.float32)
+    with tempfile.TemporaryFile(dir=scratch) as spool:
+        for split, result in track(_read_all(splits, read), "Preparing", total, transient=True):
+            if isinstance(result, str):
+                skipped.append(result)
+                if len(skipped) > max(2, total // 10):
+                    raise InputError(f"Too many of the {total} files can't be used:\n{listing(skipped)}")
+            elif len(result):
+                np.save(spool, result)
+                shapes[split].append(result.shape)
+                dtype = np.promote_types(dtype, result.dtype)
+
+        spool.seek(0)
+        for split, parts in shapes.items():
+            if not parts:
+                causes = listing(skipped) or f"  {splits[split][0]} is blank, or shows no object."
+                raise EmptySplitError(f"No image is left for the {split} split:\n{causes}", split)
+            stored = file.create_dataset(split, (sum(part[0] for part in parts), *parts[0][1:]), dtype)
+            first, signed = 0, False
+            for _ in parts:
+                images = np.load(spool).astype(dtype, copy=False)
+                stored[first : first + len(images)] = images
+                first, signed = first + len(images), signed or bool(images.real.min() < 0)
+            stored.attrs["signed"] = signed
+    file.attrs["skipped"] = json.dumps(skipped)
+
+
+def _read_all(splits: Mapping[str, Sequence[Source]], read: Read) -> Iterator[tuple[str, np.ndarray | str]]:
+    """Read in parallel and in order, with few results waiting. A source that fails gives its message."""
+
+    def attempt(split: str, source: Source) -> tuple[str, np.ndarray | str]:
+        try:
+            return split, read(source, split in ("val", "test"))
+        except InputError as error:
+            return split, str(error)
+
+    window = 16 * WORKERS
+    with ThreadPoolExecutor(WORKERS) as pool:
+        for split, sources in splits.items():
+            for first in range(0, len(sources), window):
+                yield from pool.map(attempt, [split] * window, sources[first : first + window])
+
+
+def listing(messages: Sequence[str], most: int = 20) -> str:
+    more = [f"and {len(messages) - most} more"] if len(messages) > most else []
+    return "\n".join(f"  {message}" for message in [*messages[:most], *more])

@@ -1,91 +1,104 @@
-"""Complex knee slices from fastMRI's single-coil k-space, split by volume."""
+"""Complex knee slices from fastMRI's k-space, split by volume, as in section 4.1.3."""
 
-from pathlib import Path
+from collections.abc import Iterator
 
 import h5py
 import numpy as np
 import torch
 from kornia.geometry.transform import resize
+from torch import Tensor
 
-from deepphasecut.config import Config
-from deepphasecut.datamodules import cache, knees
-from deepphasecut.datamodules.base import Splits, UnpairedData
+from deepphasecut.datamodules.base import UnpairedData
+from deepphasecut.datamodules.cache import Images
+from deepphasecut.datamodules.cropping import at_unit_peak, check_large_enough, largest_window
+from deepphasecut.datamodules.sources import Splits, find
 from deepphasecut.errors import InputError
+from deepphasecut.formats.frames import Source, check_size
 from deepphasecut.networks.channels import from_channels, to_channels
+from deepphasecut.physics.projections import phase
 
 FIELD = 320
 """The side of the centre that holds the knee. The readout is oversampled twice."""
-FOLDERS = ("singlecoil_train", "singlecoil_val")
-MOST_SAMPLES = 2**28
-"""In one volume: 30 times a usual one."""
 
 
 class FastMRI(UnpairedData):
-    constraint = "complex"
-
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        if config.simulated and config.data_dir:
-            raise InputError("Give SIMULATED=1 or DATA_DIR, not both: simulated volumes go to the cache.")
-        if not config.simulated:
-            self.split()
+    layout = (
+        "Request the knee set at https://fastmri.med.nyu.edu. Unpack it as singlecoil_train/file*.h5 and "
+        "singlecoil_val/file*.h5, or the same with multicoil. Either folder alone will do."
+    )
 
     def split(self) -> Splits:
-        """Halve the training volumes into the two sides, and the validation volumes into val and test."""
-        if self.config.simulated:
-            root = knees.volumes(cache.folder(), FOLDERS)
-        else:
-            root = Path(self.config.data_dir or "data/fastmri").expanduser()
-        train, held_out = (sorted((root / name).glob("[!.]*.h5")) for name in FOLDERS)
-        if min(len(train), len(held_out)) < 2:
-            found = f"{len(train)} and {len(held_out)} volumes" if root.is_dir() else "no such folder"
-            raise InputError(
-                f"The fastMRI data set is not in {root} (found {found}).\n"
-                "Request the single-coil knee set at https://fastmri.med.nyu.edu and unpack it as\n"
-                + "".join(f"  {root / name}/file*.h5\n" for name in FOLDERS)
-                + "with at least 2 volumes in each, or name its place with DATA_DIR=.\n"
-                "To try simulated knees meanwhile: make train DATA=fastmri SIMULATED=1"
+        volumes = find(self.root, [".h5"])
+        folders = {path: path.absolute().parent.name.lower() for path in volumes}
+        full = [
+            path for path in volumes if "_test" not in folders[path] and "_challenge" not in folders[path]
+        ]
+        if len(full) < len(volumes):
+            count = len(volumes) - len(full)
+            self.notes.append(
+                f"{count} test volume(s) are left out: they are undersampled, with no true image."
             )
-        return Splits(train[::2], train[1::2], held_out[::2], held_out[1::2])
+        # The single-coil volumes were made from the multi-coil ones: with both, a knee would count twice.
+        full = [path for path in full if "multicoil" not in folders[path]] or full
+        self.require(full, "volume(s), not counting those under _test, which are undersampled")
+        held_out = [path for path in full if folders[path].endswith("_val")]
+        train = [path for path in full if not folders[path].endswith("_val")]
+        if min(len(train), len(held_out)) < 2:
+            return Splits.at_random(full)
+        return Splits.of(train, held_out[::2], held_out[1::2])
 
-    def read(self, source: Path, held_out: bool) -> np.ndarray:
+    def read(self, source: Source, held_out: bool) -> np.ndarray:
         return read_slices(source, self.shape)
 
-    def draw_image(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Left knees mirror right ones, and the global phase is arbitrary."""
+    def draw_image(self, images: Images, rng: np.random.Generator) -> np.ndarray:
+        """Left knees mirror right ones."""
         image = super().draw_image(images, rng)
-        image = image[:, ::-1] if rng.random() < 0.5 else image
-        return image * np.complex64(np.exp(2j * np.pi * rng.random()))
+        return image[:, ::-1] if rng.random() < 0.5 else image
 
 
-def read_slices(path: Path, shape: tuple[int, int]) -> np.ndarray:
+def read_slices(source: Source, shape: tuple[int, int]) -> np.ndarray:
     """Return a volume's complex slices at `shape`, with a peak magnitude of 1. Blank ones are dropped."""
-    kspace = torch.from_numpy(_read_kspace(path))
-    images = torch.fft.fftshift(torch.fft.ifft2(torch.fft.ifftshift(kspace, (1, 2)), norm="ortho"), (1, 2))
-    side = min(FIELD, *images.shape[1:])
-    top, left = ((length - side) // 2 for length in images.shape[1:])
-    images = images[:, top : top + side, left : left + side]
-    images = from_channels(resize(to_channels(images), shape, antialias=True))
-    peaks = images.abs().amax((1, 2), keepdim=True)
-    return (images / peaks)[peaks.flatten() > 0].numpy()
+    slices = []
+    for kspace in _read_kspace(source):
+        check_large_enough(source, kspace.shape[1:], shape)
+        coils = torch.fft.fftshift(torch.fft.ifft2(torch.fft.ifftshift(kspace, (1, 2)), norm="ortho"), (1, 2))
+        height, width = map(round, largest_window(coils[0, :FIELD, :FIELD].numpy(), shape))
+        top, left = (coils.shape[1] - height) // 2, (coils.shape[2] - width) // 2
+        coils = coils[:, top : top + height, left : left + width]
+        slices.append(combine(from_channels(resize(to_channels(coils), shape, antialias=True))))
+    return at_unit_peak(torch.stack(slices).numpy())
 
 
-def _read_kspace(path: Path) -> np.ndarray:
+def combine(coils: Tensor) -> Tensor:
+    """Return the root sum of squares, with the phase of the coils' principal component.
+
+    That component is one fixed mix of the coils, so it keeps the object's phase. Dividing by estimated
+    sensitivities would remove it.
+    """
+    if len(coils) == 1:
+        return coils[0]
+    samples = coils.flatten(1).to(torch.complex128)
+    principal = torch.linalg.eigh(samples @ samples.mH).eigenvectors[:, -1].conj() @ samples
+    return torch.linalg.vector_norm(coils, dim=0) * phase(principal).view(coils.shape[1:]).to(coils.dtype)
+
+
+def _read_kspace(source: Source) -> Iterator[Tensor]:
+    """Yield each slice, shaped (coils, height, width)."""
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(str(source), "r", locking=False) as file:
             if "mask" in file:
-                raise InputError(f"{path} is undersampled (it holds a mask), so it has no true image.")
+                raise ValueError("it is undersampled (it holds a mask), so it has no true image")
             stored = file.get("kspace")
             if not isinstance(stored, h5py.Dataset):
-                raise InputError(f"{path} holds no 'kspace'.")
-            if stored.ndim != 3 or stored.dtype.kind != "c" or not 0 < stored.size <= MOST_SAMPLES:
-                raise InputError(
-                    f"'kspace' in {path} is {stored.dtype} of shape {stored.shape}. It must be single-coil: "
-                    f"complex, (slices, height, width), with at most {MOST_SAMPLES:,} samples."
-                )
-            kspace = stored[()].astype(np.complex64, copy=False)
-    except OSError as error:
-        raise InputError(f"{path} can't be read as HDF5: {error}") from error
-    if not np.isfinite(kspace).all():
-        raise InputError(f"'kspace' in {path} holds NaN or infinite values.")
-    return kspace
+                raise ValueError("it holds no 'kspace'")
+            if stored.ndim not in (3, 4) or stored.dtype.kind != "c" or not stored.size:
+                found = f"{stored.dtype} of shape {stored.shape}"
+                raise ValueError(f"'kspace' is {found}, not complex (slices, [coils,] height, width)")
+            height, width = stored.shape[-2:]
+            check_size(stored.size // (height * width), height, width)
+            for kspace in stored:
+                if not np.isfinite(kspace).all():
+                    raise ValueError("'kspace' holds NaN or infinite values")
+                yield torch.from_numpy(kspace.astype(np.complex64)).reshape(-1, height, width)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{source} can't be read: {error}") from error

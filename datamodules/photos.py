@@ -1,16 +1,16 @@
 """The photographs inside scikit-image, split by photograph. They need no download."""
 
 import math
-import zlib
 from pathlib import Path
 
 import numpy as np
 import skimage.data
-from PIL import Image
 
-from deepphasecut.config import Config
-from deepphasecut.datamodules.base import Splits, UnpairedData
-from deepphasecut.errors import InputError
+from deepphasecut.datamodules.base import UnpairedData
+from deepphasecut.datamodules.cache import Images
+from deepphasecut.datamodules.cropping import first_frame, largest_window, shrink
+from deepphasecut.datamodules.sources import Splits, generator_for
+from deepphasecut.formats.frames import Source
 
 # All that training sees is CC0 or public domain. `camera` is left out: it resembles a Set12 image.
 PICTURES = (
@@ -32,35 +32,23 @@ SCENES = ("astronaut.png", "coffee.png")
 
 
 class Photos(UnpairedData):
-    constraint = "nonnegative"
-
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        if config.simulated or config.data_dir:
-            option = "SIMULATED=1" if config.simulated else "DATA_DIR"
-            raise InputError(
-                f"DATA=photos is the real photographs inside scikit-image, and takes no {option}."
-            )
-
     def split(self) -> Splits:
         home = Path(skimage.data.__file__).parent
         return Splits(*([home / name for name in names] for names in (PICTURES, MEASURED, VAL, TEST)))
 
-    def read(self, source: Path, held_out: bool) -> np.ndarray:
-        """Cut random squares and shrink them. Held-out ones span half of the photograph or more."""
-        rng = np.random.default_rng(zlib.crc32(source.name.encode()))
-        with Image.open(source) as file:
-            photograph = file.convert("F")
-        largest = min(photograph.size)
+    def read(self, source: Source, held_out: bool) -> np.ndarray:
+        """Cut random windows and shrink them. Held-out ones span half of the photograph or more."""
+        rng = generator_for(source)
+        photograph = first_frame(source, (1, 1))
+        least = 0.5 if held_out else 96 / min(photograph.shape)
         crops = []
         for _ in range(32 if held_out else 1500 if source.name in SCENES else 400):
-            side = math.exp(rng.uniform(math.log(largest / 2 if held_out else 96), math.log(largest)))
-            left, top = (rng.uniform(0, length - side) for length in photograph.size)
-            box = (left, top, left + side, top + side)
-            crops.append(np.asarray(photograph.resize(self.shape[::-1], Image.Resampling.BILINEAR, box)))
-        return np.stack(crops) / 255
+            size = largest_window(photograph, self.shape, math.exp(rng.uniform(math.log(least), 0)))
+            left, top = rng.random(2)
+            crops.append(shrink(photograph, self.shape, size, (top, left)))
+        return np.stack(crops)
 
-    def draw_image(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_image(self, images: Images, rng: np.random.Generator) -> np.ndarray:
         """Vary a crop, and often paste shapes from others over it: a dozen photographs have too few edges."""
         image = self._varied(images, rng)
         rows, columns = np.indices(self.shape, np.float32, sparse=True)
@@ -77,7 +65,7 @@ class Photos(UnpairedData):
             image = image + cover * (self._varied(images, rng) - image)
         return image
 
-    def _varied(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _varied(self, images: Images, rng: np.random.Generator) -> np.ndarray:
         """Return a crop that is turned, mirrored and changed in tone."""
         image = np.rot90(super().draw_image(images, rng), int(rng.integers(4)))
         image = image.T if rng.random() < 0.5 else image

@@ -22,4 +22,5 @@ class Batch(NamedTuple):
 
 class HeldOut(NamedTuple):
     b: Tensor
-    x: Tensor
+    x: Tensor | None
+    """None for recorded measurements."""

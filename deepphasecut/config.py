@@ -1,15 +1,19 @@
 """Every setting of a training run. The recipes in `experiments/` override these, and users override both."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, Literal
 
 from deepphasecut.errors import InputError, check_choice
 
-DATA_SETS = ("photos", "fastmri")
+DATA_SETS = ("photos", "celeba", "natural", "fastmri", "beads", "folder")
 MODELS = ("unrolled", "paper")
 BASELINES = ("hio", "alternating-ml", "alternating-ml-coded")
+SIDES = (32, 1024)
+"""The least and the most pixels along a side of a training image."""
 
 
 @dataclass
@@ -34,10 +38,12 @@ class NetworkConfig:
     Attributes:
         width: Channels in the first layer of G and of H.
         discriminator_width: Channels in the first layer of each PatchGAN.
+        generators: G or H alone, for the paper's ablations.
     """
 
     width: int = 64
     discriminator_width: int = 64
+    generators: Literal["GH", "G", "H"] = "GH"
 
 
 @dataclass
@@ -67,7 +73,8 @@ class OptimizerConfig:
         lr: The highest learning rate.
         betas: Adam's β₁ and β₂.
         warmup: Batches over which the rate rises.
-        decay: The last share of the run, over which the rate falls linearly to 0.
+        decay: The last share of the run, over which the rate falls linearly.
+        final: Where it ends, as a share of the highest rate.
         clip: The largest gradient norm, or null for no limit.
     """
 
@@ -75,6 +82,7 @@ class OptimizerConfig:
     betas: tuple[float, float] = (0.5, 0.999)
     warmup: int = 0
     decay: float = 0.5
+    final: float = 0.0
     clip: float | None = None
 
 
@@ -115,10 +123,12 @@ class WandbConfig:
     Attributes:
         mode: By default online if you are logged in, and else offline.
         project: The project that gets the run.
+        pictures: Whether W&B gets pictures. By default not those of `folder` or of `measurements`.
     """
 
     mode: Literal["auto", "offline", "disabled"] = "auto"
     project: str = "deepphasecut"
+    pictures: bool | None = None
 
 
 @dataclass
@@ -126,12 +136,16 @@ class Config:
     """Train a model, or resume the run that its folder holds.
 
     Attributes:
-        data: The data set: photos or fastmri.
+        data: The data set: photos, celeba, natural, fastmri, beads or folder.
         data_dir: Where it lies. By default data/DATA.
         simulated: Train on a simulation of the data set.
+        measurements: A file of recorded magnitudes, which take the place of the measured side.
+        size: Of the training images, such as 128 or 96x160. By default 64, or half that of `measurements`.
         model: unrolled or paper.
+        experiment: A YAML file of settings, or the name of an ablation in experiments/ablations.
         run: The run folder. By default runs/DATA-MODEL.
         steps: Batches to train for. A larger number extends a finished run.
+        epochs: Passes over the training images, in place of `steps`.
         seed: Fixes the first weights and every batch.
         precision: By default bf16-mixed where the hardware has it, and else 32-true.
     """
@@ -139,9 +153,13 @@ class Config:
     data: str = "photos"
     data_dir: str = ""
     simulated: bool = False
+    measurements: str = ""
+    size: str = ""
     model: str = "unrolled"
+    experiment: str = ""
     run: str = ""
     steps: int = 1000
+    epochs: float | None = None
     seed: int = 0
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
     batch: BatchConfig = field(default_factory=BatchConfig)
@@ -154,7 +172,13 @@ class Config:
 
     @property
     def name(self) -> str:
-        return f"{self.data}-{self.model}" + ("-simulated" if self.simulated else "")
+        parts = (self.data, self.model, Path(self.experiment).stem, "simulated" * self.simulated)
+        return "-".join(filter(None, parts))
+
+    @property
+    def sends_pictures(self) -> bool:
+        private = self.data == "folder" or bool(self.measurements)
+        return not private if self.wandb.pictures is None else self.wandb.pictures
 
     def check(self) -> None:
         """Refuse values that no run could use."""
@@ -168,6 +192,16 @@ class Config:
                 if value is not None and not (least <= value <= most and math.isfinite(value)):
                     limits = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
                     raise InputError(f"{name} is {value}, but must be {limits}.")
+        parse_size(self.size or "64")
+        if self.data == "photos" and (self.simulated or self.data_dir):
+            option = "SIMULATED=1" if self.simulated else "DATA_DIR. For your own pictures, use DATA=folder"
+            raise InputError(
+                f"DATA=photos is the real photographs inside scikit-image, and takes no {option}."
+            )
+        if self.simulated and self.data_dir:
+            raise InputError("Give SIMULATED=1 or DATA_DIR, not both: simulated files go to the cache.")
+        if self.network.generators != "GH" and self.model != "paper":
+            raise InputError("G alone and H alone are ablations of MODEL=paper.")
         if self.loss.denoising and self.model == "paper":
             raise InputError("loss.denoising needs the unrolled model: the paper's has no denoiser.")
         if self.loss.denoising and not self.batch.denoised:
@@ -176,6 +210,7 @@ class Config:
 
 _RANGES: dict[str, tuple[float, float]] = {
     "steps": (1, 10**9),
+    "epochs": (1e-9, 10**6),
     "seed": (0, 2**32 - 1),
     "batch.size": (1, 4096),
     "batch.denoised": (0, 64),
@@ -190,6 +225,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "optimizer.betas": (0, 0.999999),
     "optimizer.warmup": (0, math.inf),
     "optimizer.decay": (0, 1),
+    "optimizer.final": (0, 1),
     "optimizer.clip": (1e-9, math.inf),
     "validation.every_batches": (1, math.inf),
     "validation.images": (1, 10_000),
@@ -197,6 +233,15 @@ _RANGES: dict[str, tuple[float, float]] = {
     "checkpoint.every_batches": (1, math.inf),
     "checkpoint.every_minutes": (0, math.inf),
 }
+
+
+def parse_size(text: str, what: str = "The size") -> tuple[int, int]:
+    """Read "64" or "96x160", which is height by width."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[x×,*]\s*(\d{1,9})\s*)?", text.lower())
+    height, width = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not SIDES[0] <= min(height, width) <= max(height, width) <= SIDES[1]:
+        raise InputError(f"{what} is {text!r}, but must be like 64 or 96x160, from {SIDES[0]} to {SIDES[1]}.")
+    return height, width
 
 
 def flattened(settings: Any, name: str = "") -> dict[str, Any]:

@@ -12,7 +12,8 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 from deepphasecut.arrays import Array, finite, like, object_shape, to_tensor
 from deepphasecut.errors import InputError
 from deepphasecut.physics.ambiguities import align
-from deepphasecut.physics.operators import per_image
+from deepphasecut.physics.diagnosis import residual
+from deepphasecut.physics.operators import Fourier, per_image
 
 PSNR_CAP = 40.0
 """In a mean, an image counts as at most this many dB. One exact solve would swamp the rest."""
@@ -64,27 +65,33 @@ def _ssim(images: Tensor, truths: Tensor) -> Tensor:
 
 
 class Quality(Metric):
-    """The means of the four scores, and as `capped` the share of images at the cap when aligned."""
+    """Means over images: of the four scores where there is a truth, and of the residual where `b` is given.
 
-    higher_is_better = True
+    `capped` is the share of images that reach the cap when aligned.
+    """
+
     full_state_update = False
     sums: Tensor
-    count: Tensor
+    counts: Tensor
+    _NAMES = (*SCORES, "capped", "residual")
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.add_state("sums", torch.zeros(len(SCORES) + 1), dist_reduce_fx="sum")
-        self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
+        for state in ("sums", "counts"):
+            self.add_state(state, torch.zeros(len(self._NAMES), dtype=torch.float64), dist_reduce_fx="sum")
 
-    def update(self, images: Tensor, truths: Tensor) -> None:
-        scores = score_batch(images, truths)
-        # No SSIM comes near the cap.
-        rows = [
-            *(values.clamp_max(PSNR_CAP) for values in scores.values()),
-            scores["psnr_aligned"] >= PSNR_CAP,
-        ]
-        self.sums += torch.stack([row.sum() for row in rows])
-        self.count += len(images)
+    def update(self, images: Tensor, truths: Tensor | None, b: Tensor | None = None) -> None:
+        values = {}
+        if truths is not None:
+            # No SSIM comes near the cap.
+            values = {name: each.clamp_max(PSNR_CAP) for name, each in score_batch(images, truths).items()}
+            values["capped"] = values["psnr_aligned"] == PSNR_CAP
+        if b is not None:
+            values["residual"] = residual(Fourier(images.shape[1:], b.shape[1:]), images, b, None)
+        for name, each in values.items():
+            self.sums[self._NAMES.index(name)] += each.sum()
+            self.counts[self._NAMES.index(name)] += len(each)
 
     def compute(self) -> dict[str, Tensor]:
-        return dict(zip((*SCORES, "capped"), self.sums / self.count, strict=True))
+        means = zip(self._NAMES, self.sums, self.counts, strict=True)
+        return {name: total / count for name, total, count in means if count}

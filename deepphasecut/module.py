@@ -1,7 +1,6 @@
 """The LightningModule that trains either model on unpaired batches: equations 22 to 36."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import torch
@@ -33,7 +32,9 @@ class DeepPhaseCut(LightningModule):
         self.automatic_optimization = False
         self.config = config
         self.operator = Fourier(shape)
-        self.generators = MODELS[config.model](constraint, shape, config.network.width)
+        self.generators = MODELS[config.model](
+            constraint, shape, config.network.width, config.network.generators
+        )
         self.generators.simulated = config.simulated
         self.discriminators = nn.ModuleList(PatchGAN(config.network.discriminator_width) for _ in range(2))
         self.to(memory_format=torch.channels_last)
@@ -107,7 +108,9 @@ class DeepPhaseCut(LightningModule):
         weights = list(self.generators.parameters())
         norms = {}
         for name, term in terms.items():
-            gradients = torch.autograd.grad(term, weights, retain_graph=True, materialize_grads=True)
+            gradients: Sequence[Tensor] = [term.new_zeros(())]
+            if term.requires_grad:  # With H alone, PhaseCut reaches no weight.
+                gradients = torch.autograd.grad(term, weights, retain_graph=True, materialize_grads=True)
             norms[f"gradient_share/{name}"] = nn.utils.get_total_norm(gradients)
         return {name: norm / sum(norms.values()) for name, norm in norms.items()}
 
@@ -133,8 +136,8 @@ class DeepPhaseCut(LightningModule):
         """Return the rate for this batch. It holds no state, so a resumed run needs none."""
         settings, steps = self.config.optimizer, self.config.steps
         rising = (self.batches + 1) / max(1, settings.warmup)
-        falling = (steps - self.batches) / (settings.decay * steps) if settings.decay else math.inf
-        return settings.lr * min(1, rising, falling)
+        falling = (steps - self.batches) / (settings.decay * steps) if settings.decay else 1
+        return settings.lr * min(1, rising, settings.final + (1 - settings.final) * falling)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         settings = self.config.optimizer
@@ -147,7 +150,7 @@ class DeepPhaseCut(LightningModule):
         estimate = self.generators(batch.b)
         images = {"G": estimate.rough, "H": estimate.image}
         for name, image in images.items():
-            self.quality[name].update(image, batch.x)  # type: ignore[operator]
+            self.quality[name].update(image, batch.x, batch.b)  # type: ignore[operator]
         return images
 
     def test_step(self, batch: HeldOut, index: int) -> dict[str, Tensor]:
@@ -163,6 +166,11 @@ class DeepPhaseCut(LightningModule):
         for name, metric in cast(dict[str, Quality], self.quality).items():
             self.record({f"{split}/{score}/{name}": value for score, value in metric.compute().items()})
             metric.reset()
+
+    @property
+    def headline(self) -> str:
+        """The validation score that ranks checkpoints: recorded measurements have only their residual."""
+        return "residual" if self.config.measurements else "psnr_aligned"
 
     def record(self, values: Mapping[str, Tensor | float]) -> None:
         """Send numbers to every logger, against the count of batches."""

@@ -25,6 +25,7 @@ def save(model: Generators, path: Path) -> None:
         "constraint": model.constraint,
         "shape": model.shape,
         "width": model.width,
+        "parts": model.parts,
         "simulated": model.simulated,
     }
     tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
@@ -54,7 +55,7 @@ def load(path: str | os.PathLike[str]) -> Generators:
         # Nothing is allocated until the stored tensors have been found to match the description.
         with torch.device("meta"):
             model = MODELS[description["model"]](
-                description["constraint"], (height, width), description["width"]
+                description["constraint"], (height, width), description["width"], description["parts"]
             )
         model.load_state_dict(tensors, assign=True)
         model.simulated = description["simulated"]

@@ -40,7 +40,10 @@ def test_a_folders_name_stays_text(run):
         ("--validation.baselines=[hoi]", "Did you mean 'hio'"),
         ("seed=1", "seed=1"),
         ("--simulated=true", "takes no SIMULATED"),
-        ("--data=fastmri", "make train DATA=fastmri SIMULATED=1"),
+        ("--size=20x64", "from 32 to 1024"),
+        ("--experiment=nocycle", "Did you mean 'no-cycle'"),
+        ("--measurements=absent.npy", "no file of measurements"),
+        *((f"--data={name}", f"make train DATA={name} SIMULATED=1") for name in config.DATA_SETS[1:]),
     ],
 )
 def test_bad_options_end_with_one_message_and_write_nothing(option, cause, capsys, tmp_path, monkeypatch):
@@ -49,6 +52,36 @@ def test_bad_options_end_with_one_message_and_write_nothing(option, cause, capsy
     message = capsys.readouterr().err
     assert cause in message and message.count("error:") == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("data", "kappa", "rho", "epochs", "first", "last"),
+    [
+        ("celeba", 20, 20, 45, 5e-7, 3.5e-7),
+        ("natural", 200, 30, 240, 1e-3, 0),
+        ("fastmri", 20, 20, 160, 1e-5, 0),
+        ("beads", 200, 20, 120, 1e-4, 2e-5),
+    ],
+)
+def test_the_papers_recipes_are_section_4_3(data, kappa, rho, epochs, first, last):
+    settings = parse([f"--data={data}", "--model=paper"])
+    assert (settings.loss.kappa, settings.loss.rho, settings.epochs) == (kappa, rho, epochs)
+    assert (settings.optimizer.lr, settings.optimizer.lr * settings.optimizer.final) == pytest.approx(
+        (first, last)
+    )
+    assert settings.optimizer.betas == (0.5, 0.999) and settings.batch.alpha == (0, 0)
+    assert parse([f"--data={data}", "--model=paper", "--steps=5"]).epochs is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_experiment_file_lies_between_recipes_and_options(tmp_path, encoding):
+    path = tmp_path / "mine.yaml"
+    path.write_text(
+        "model: paper\r\nsize: 128\r\noptimizer:\r\n  lr: 1e-4\r\nloss.rho: 2\r\nseed: 3\r\n", encoding
+    )
+    settings = parse([f"--experiment={path}", "--seed=4"])
+    assert (settings.optimizer.lr, settings.loss.rho, settings.loss.kappa, settings.seed) == (1e-4, 2, 200, 4)
+    assert (settings.size, settings.name) == ("128", "photos-paper-mine")
 
 
 def make(repository, *arguments):

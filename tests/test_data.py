@@ -1,4 +1,4 @@
-"""The data modules: splits, unpaired and repeatable batches, and fastMRI's layout."""
+"""Unpaired and repeatable batches, and fastMRI's layout."""
 
 import shutil
 
@@ -10,20 +10,12 @@ import torch
 from skimage.transform import resize
 
 import deepphasecut as dpc
-from deepphasecut.datamodules import knees
 from deepphasecut.datamodules.fastmri import read_slices
 
 
 @pytest.fixture(params=["photos", "fastmri"])
 def options(request, fastmri_folder):
     return ["--data=fastmri", f"--data_dir={fastmri_folder}"] if request.param == "fastmri" else []
-
-
-def test_no_source_is_in_two_splits(make_data, options):
-    splits = make_data(*options).split()
-    sources = [source for split in splits for source in split]
-    assert all(splits) and len(set(sources)) == len(sources)
-    assert not any("camera" in source.name for source in sources)
 
 
 def test_a_slot_depends_only_on_the_seed_the_number_and_its_place(make_data, options):
@@ -72,16 +64,28 @@ def test_a_real_knee_reads_as_its_picture(repository, tmp_path):
     assert np.corrcoef(abs(found).ravel(), resize(picture, (64, 64)).ravel())[0, 1] > 0.97
 
 
-def test_simulated_volumes_have_the_real_layout_and_the_same_reader(make_data, monkeypatch, tmp_path):
-    monkeypatch.setattr(knees, "VOLUMES", (2, 2))
-    monkeypatch.setenv("DEEPPHASECUT_CACHE", str(tmp_path))
-    data = make_data("--data=fastmri", "--simulated=true")
-    volume = data.split().pictures[0]
-    with h5py.File(volume) as file:
-        assert file["kspace"].dtype == np.complex64 and file["kspace"].ndim == 3
-    as_real = make_data("--data=fastmri", f"--data_dir={volume.parents[1]}")
-    np.testing.assert_array_equal(data.images["test"], as_real.images["test"])
-    assert np.angle(data.images["test"]).std() > 0.1
+def test_coils_combine_to_the_objects_magnitude_and_phase(tmp_path):
+    rows, columns = np.mgrid[-1:1:64j, -1:1:64j]
+    x = (1.2 + np.sin(5 * columns)) * np.exp(3j * np.sin(4 * rows))
+    coils = np.stack([np.cos(0.7 + 0.5 * columns), 1j * np.sin(0.7 + 0.5 * columns)])
+    with h5py.File(tmp_path / "coils.h5", "w") as file:
+        file["kspace"] = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(coils * x, (1, 2))), (1, 2))[None]
+    (found,) = read_slices(tmp_path / "coils.h5", (64, 64))
+    np.testing.assert_allclose(found / found[0, 0] * x[0, 0], x, atol=1e-4)
+
+
+def test_undersampled_and_multicoil_copies_of_a_knee_are_left_out(make_data, fastmri_folder, tmp_path):
+    root = shutil.copytree(fastmri_folder, tmp_path / "copy")
+    for name in ("singlecoil_test_v2", "multicoil_train"):
+        shutil.copytree(root / "singlecoil_val", root / name)
+    data = make_data("--data=fastmri", f"--data_dir={root}")
+    assert {path.parent.name for split in data.splits for path in split} == {
+        "singlecoil_train",
+        "singlecoil_val",
+    }
+    assert "4 test volume(s) are left out" in data.notes[0]
+    with pytest.raises(dpc.InputError, match="undersampled"):
+        make_data("--data=fastmri", f"--data_dir={root / 'singlecoil_test_v2'}")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,10 @@ from importlib import import_module
 
 from deepphasecut.errors import DivergedError, InputError, check_choice
 
-COMMANDS = {"train": "train a model, or resume its run"}
+COMMANDS = {
+    "train": "train a model, or resume its run",
+    "simulate": "write a simulated data set, or noisy measurements of pictures",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

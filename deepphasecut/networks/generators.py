@@ -36,12 +36,16 @@ class Generators(nn.Module, ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, constraint: Constraint, shape: tuple[int, int], width: int) -> None:
-        """Make a model for objects of `constraint`. `shape` is the size that it is trained at."""
+    def __init__(self, constraint: Constraint, shape: tuple[int, int], width: int, parts: str = "GH") -> None:
+        """Make a model for objects of `constraint`. `shape` is the size that it is trained at.
+
+        `parts` is "G" or "H" for the paper's ablations of section 6.1.
+        """
         super().__init__()
         self.constraint = constraint
         self.shape = shape
         self.width = width
+        self.parts = parts
         self.channels = 2 if constraint == "complex" else 1
         self.simulated = False
 

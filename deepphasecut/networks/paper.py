@@ -16,10 +16,12 @@ from deepphasecut.physics.problem import Constraint, Problem
 class PaperGenerators(Generators):
     name = "paper"
 
-    def __init__(self, constraint: Constraint, shape: tuple[int, int], width: int = 64) -> None:
-        super().__init__(constraint, shape, width)
-        self.phase = AttentionUNet(1, 2, width)
-        self.refiner = AttentionUNet(2, self.channels, width)
+    def __init__(
+        self, constraint: Constraint, shape: tuple[int, int], width: int = 64, parts: str = "GH"
+    ) -> None:
+        super().__init__(constraint, shape, width, parts)
+        self.phase = AttentionUNet(1, 2, width) if "G" in parts else None
+        self.refiner = AttentionUNet(2, self.channels, width) if "H" in parts else None
 
     def pose(self, b: Tensor, shape: tuple[int, ...], valid: Tensor | None) -> Problem:
         # G's phase has no symmetry, so z is complex even for real objects.
@@ -40,14 +42,20 @@ class PaperGenerators(Generators):
     def estimate_spectrum(self, problem: Problem, b: Tensor, valid: Tensor | None, effort: Effort) -> Tensor:
         if effort.iterations or effort.starts:
             raise InputError("The paper model is a single pass: it takes neither iterations nor starts.")
-        # Magnitudes span six decades, and convolutions need neighbouring frequencies side by side.
-        centred = torch.fft.fftshift((problem.magnitude + 1e-3).log(), dim=(1, 2))
-        spectrum = torch.fft.ifftshift(from_channels(self.phase(to_channels(centred))), dim=(1, 2))
+        spectrum = problem.magnitude
+        if self.phase is not None:
+            # Magnitudes span six decades, and convolutions need neighbouring frequencies side by side.
+            centred = torch.fft.fftshift((spectrum + 1e-3).log(), dim=(1, 2))
+            spectrum = torch.fft.ifftshift(from_channels(self.phase(to_channels(centred))), dim=(1, 2))
         # The network gives the phase of an object about the origin, which is smooth. This ramp moves it.
         rows, columns = (torch.fft.fftfreq(2 * side, device=b.device) * (side // 2) for side in self.shape)
         return spectrum * torch.exp(-2j * math.pi * (rows[:, None] + columns))
 
     def refine(self, problem: Problem, field: Tensor) -> Tensor:
-        image = from_channels(self.refiner(to_channels(problem.operator.extract(field))))
+        image = problem.operator.extract(field)
+        if self.refiner is not None:
+            image = from_channels(self.refiner(to_channels(image)))
         # No loss can tell an image from its negative, so H is as likely to learn either.
-        return image.abs() if self.constraint == "nonnegative" else image
+        if self.constraint == "nonnegative":
+            return image.abs()
+        return image.real if self.constraint == "real" else image

@@ -21,8 +21,10 @@ ASSUMED_NOISE = 0.01
 class UnrolledGenerators(Generators):
     name = "unrolled"
 
-    def __init__(self, constraint: Constraint, shape: tuple[int, int], width: int = 32) -> None:
-        super().__init__(constraint, shape, width)
+    def __init__(
+        self, constraint: Constraint, shape: tuple[int, int], width: int = 32, parts: str = "GH"
+    ) -> None:
+        super().__init__(constraint, shape, width, parts)
         self.step = Denoiser(self.channels, width)
         self.refiner = Denoiser(self.channels, width)
 

@@ -26,32 +26,43 @@ class _Column:
     psnr: Tensor | None = None
 
 
-def reconstruction_sheet(b: Tensor, x: Tensor, found: Mapping[str, Tensor], simulated: bool) -> np.ndarray:
+def reconstruction_sheet(
+    b: Tensor, x: Tensor | None, found: Mapping[str, Tensor], simulated: bool
+) -> np.ndarray:
     """Return uint8 RGB: the measurement, each method's image, the truth and the last method's error.
 
-    Each image is aligned to its truth, for the eye's sake. Complex ones also show their phase.
+    For the eye's sake each image is aligned to its truth, or else to the last method's image. Complex ones
+    also show their phase.
     """
-    rows = torch.linspace(0, len(x) - 1, min(ROWS, len(x))).long()
-    b, x = b.cpu()[rows], x.cpu()[rows]
-    peak = x.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
-    aligned = {name: align(images.cpu()[rows], x) for name, images in found.items()}
-    last = list(aligned)[-1]
+    rows = torch.linspace(0, len(b) - 1, min(ROWS, len(b))).long()
+    last = list(found)[-1]
+    reference = (found[last] if x is None else x).cpu()[rows]
+    peak = reference.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
+    shown = {name: align(images.cpu()[rows], reference) for name, images in found.items()}
+    if x is not None:
+        shown["truth"] = reference
 
-    columns = [
-        _Column("measurement (log)", torch.fft.fftshift(b / peak + 1e-3, (1, 2)).log(), "magma", (None, None))
-    ]
-    for name, images in aligned.items():
-        columns.append(_Column(name, images.abs() / peak, psnr=score_batch(images, x)["psnr_aligned"]))
-    columns.append(_Column("truth", x.abs() / peak))
-    error = (aligned[last].abs() - x.abs()).abs() / peak
-    columns.append(_Column(f"error of {last}\n(0 to {LARGEST_ERROR})", error, "inferno", (0, LARGEST_ERROR)))
-    if x.is_complex():
-        for name, images in (*aligned.items(), ("truth", x)):
+    pattern = torch.fft.fftshift(b.cpu()[rows] / peak + 1e-3, (1, 2)).log()
+    columns = [_Column("measurement (log)", pattern, "magma", (None, None))]
+    signed = not reference.is_complex() and bool(reference.min() < 0)
+    for name, images in shown.items():
+        psnr = None if x is None or name == "truth" else score_batch(images, reference)["psnr_aligned"]
+        columns.append(
+            _Column(name, (images.real if signed else images.abs()) / peak, "gray", (-signed, 1), psnr)
+        )
+    if x is not None:
+        error = (shown[last].abs() - reference.abs()).abs() / peak
+        columns.append(
+            _Column(f"error of {last}\n(0 to {LARGEST_ERROR})", error, "inferno", (0, LARGEST_ERROR))
+        )
+    if reference.is_complex():
+        for name, images in shown.items():
             columns.append(_Column(f"phase of\n{name}", images.angle(), "twilight", (-np.pi, np.pi)))
-    return _draw(columns, ("Simulated data. " if simulated else "") + "Held-out images, aligned to the truth")
+    title = "Held-out measurements" if x is None else "Held-out images, aligned to the truth"
+    return _draw(columns, "Simulated data. " * simulated + title)
 
 
-def _draw(columns: list[_Column], title: str, cell: float = 1.5, header: float = 0.75) -> np.ndarray:
+def _draw(columns: list[_Column], title: str, cell: float = 1.5, header: float = 0.85) -> np.ndarray:
     rows = len(columns[0].images)
     height = cell * rows + header
     figure = Figure(figsize=(cell * len(columns), height), dpi=96)

@@ -19,7 +19,6 @@ from deepphasecut.training.loggers import MetricsFile
 
 FORMAT = 1
 LAST, PREVIOUS, BEST = "last.ckpt", "previous.ckpt", "best.ckpt"
-MONITOR = "val/psnr_aligned/H"
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -57,8 +56,10 @@ class Checkpoints(Checkpoint):
             self._save(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.module.latest[MONITOR] > self.best:
-            self.best = self.module.latest[MONITOR]
+        headline = self.module.headline
+        score = self.module.latest[f"val/{headline}/H"] * (-1 if headline == "residual" else 1)
+        if score > self.best:
+            self.best = score
             trainer.save_checkpoint(self.folder / "checkpoints" / BEST, weights_only=False)
         self._save(trainer)
 

@@ -15,7 +15,19 @@ from deepphasecut.files import PARTIAL, replacing
 FORMAT = 1
 CONFIG = "config.yaml"
 LOCK = ".lock"
-MAY_CHANGE = ("run", "steps", "data_dir", "precision", "checkpoint.", "wandb.", "validation.every_batches")
+MAY_CHANGE = (
+    "run",
+    "steps",
+    "epochs",
+    "data_dir",
+    "measurements",
+    "experiment",
+    "size",
+    "precision",
+    "checkpoint.",
+    "wandb.",
+    "validation.every_batches",
+)
 """The settings that a resumed run may change. Whether the data are the same is told by their content."""
 _ADVICE = "Choose another folder with RUN=."
 

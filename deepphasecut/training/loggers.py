@@ -12,8 +12,11 @@ from typing import Any, Literal
 import wandb
 from lightning.pytorch.loggers import Logger, WandbLogger
 
+from deepphasecut.callbacks.reconstructions import FOLDER
 from deepphasecut.config import Config
 from deepphasecut.files import replacing
+
+PATHS = ("data_dir", "measurements", "experiment", "run")
 
 
 class MetricsFile(Logger):
@@ -83,8 +86,11 @@ def wandb_logger(folder: Path, config: Config) -> Iterator[list[Logger]]:
     """Start or continue the folder's W&B run, say where it goes, and finish it on every way out."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     mode = os.environ.get("WANDB_MODE") if config.wandb.mode == "auto" else config.wandb.mode
+    sent = "charts and pictures" if config.sends_pictures else "charts"
+    if not config.sends_pictures:
+        print(f"Pictures stay in {folder / FOLDER}. To send them to W&B, add --wandb.pictures=true.")
     if mode == "disabled":
-        print("W&B is disabled: charts and pictures go nowhere.")
+        print(f"W&B is disabled, so {sent} go nowhere.")
         yield []
         return
 
@@ -93,14 +99,14 @@ def wandb_logger(folder: Path, config: Config) -> Iterator[list[Logger]]:
         try:
             if wandb.login(prompt=False, verify=False):
                 run = _start(folder, config, "online")
-                print(f"Charts and pictures of held-out images go to {run.url}")
+                print(f"The {sent} go to {run.url}")
             reason = "You are not logged in to W&B"
         except wandb.Error as error:
             reason = f"W&B can't be used online ({error})"
             wandb.teardown()
     if run is None:
         run = _start(folder, config, "offline")
-        print(f"{reason}, so charts and pictures stay in {folder / 'wandb'}.")
+        print(f"{reason}, so {sent} stay in {folder / 'wandb'}.")
     status = 1
     try:
         run.define_metric("batch")
@@ -128,6 +134,6 @@ def _start(folder: Path, config: Config, mode: Literal["online", "offline"]) -> 
         dir=folder,
         mode=mode,
         resume="allow" if mode == "online" else None,
-        config={name: value for name, value in asdict(config).items() if name not in ("data_dir", "run")},
+        config={name: value for name, value in asdict(config).items() if name not in PATHS},
         settings=settings,
     )

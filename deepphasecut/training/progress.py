@@ -32,13 +32,15 @@ class Progress(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Print a line too, since a log file shows no bar."""
-        prefix = "val/psnr_aligned/"
+        prefix = f"val/{self.module.headline}/"
         latest = self.module.latest
         scores = [
-            f"{name} {latest[prefix + name]:.1f}" for name in ("G", "H", "hio") if prefix + name in latest
+            f"{name} {latest[prefix + name]:.3g}" for name in ("G", "H", "hio") if prefix + name in latest
         ]
         left = timedelta(seconds=self.bar.tasks[0].time_remaining or 0)
-        self.bar.console.print(f"batch {self.module.batches}: {', '.join(scores)} dB aligned; {left} left")
+        self.bar.console.print(
+            f"batch {self.module.batches}, {self.module.headline}: {', '.join(scores)}; {left} left"
+        )
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.bar.stop()

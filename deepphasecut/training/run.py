@@ -1,6 +1,7 @@
 """One job: set up or resume a run, train it, and sum it up."""
 
 import logging
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -30,6 +31,8 @@ def train(config: Config) -> int:
     data = DATA_MODULES[config.data](config)
     with claimed(config) as folder:
         data.setup()
+        if config.epochs is not None:
+            config.steps = math.ceil(config.epochs * data.epoch_length() / config.batch.size)
         checkpoint, data.first_batch = resume_point(folder, data.fingerprint())
         if data.first_batch > config.steps:
             raise InputError(
@@ -42,10 +45,9 @@ def train(config: Config) -> int:
         metrics = MetricsFile(folder / "metrics.csv", data.first_batch)
         baselines, stop = Baselines(data, folder), StopOnSignal()
         checkpoints = Checkpoints(folder, module, metrics, data.fingerprint())
-        if config.simulated:
-            print("The data are simulated.")
+        print(*data.notes, sep="\n", end="\n" if data.notes else "")
         with wandb_logger(folder, config) as loggers:
-            callbacks = [stop, baselines, Reconstructions(), Progress(module), checkpoints]
+            callbacks = [stop, baselines, Reconstructions(folder), Progress(module), checkpoints]
             trainer = make_trainer(config, callbacks, [metrics, *loggers])
             device = trainer.strategy.root_device
             start = (

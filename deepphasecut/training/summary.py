@@ -9,7 +9,6 @@ from PIL import Image
 from deepphasecut import weights
 from deepphasecut.callbacks.baselines import CODED, MASKS, Baselines, compare
 from deepphasecut.files import replacing
-from deepphasecut.metrics import SCORES
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report.figures import reconstruction_sheet
 from deepphasecut.report.page import page
@@ -25,11 +24,12 @@ def summarize(folder: Path, module: DeepPhaseCut, baselines: Baselines, device: 
     outcomes = {_label(name): outcome for name, outcome in baselines.outcomes("test", device).items()}
     model = compare(weights.load(folder).to(device), b.to(device), x)
 
-    before = {score: module.latest[f"test/{score}/G"] for score in (*SCORES, "capped")}
+    before = {score: module.latest[f"test/{score}/G"] for score in model.scores}
     rows = {config.model: (model.scores, model.seconds), f"{config.model}, before H": (before, None)}
     rows |= {name: (outcome.scores, outcome.seconds) for name, outcome in outcomes.items()}
     data = ("simulated " if config.simulated else "") + config.data
-    table = comparison_table(f"{len(x)} test images of {data}, α = {config.validation.alpha:g}", rows)
+    tested = "recorded measurements" if x is None else f"images of {data}, α = {config.validation.alpha:g}"
+    table = comparison_table(f"{len(b)} held-out {tested}", rows)
     rich.print(table)
 
     images = {name.replace(", ", ",\n"): outcome.images for name, outcome in outcomes.items()}

@@ -5,32 +5,20 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from filelock import FileLock
-from rich.progress import track
 from skimage.filters import gaussian
 
-from deepphasecut.files import replacing
-
-VERSION = 1
-VOLUMES = (64, 8)
-"""In the training folder and in the validation folder."""
 SLICES = 8
 SIDE = 128
 
 
-def volumes(parent: Path, folders: tuple[str, str]) -> Path:
-    """Return the root of the simulated data set under `parent`, and write what is missing from it."""
-    root = parent / f"fastmri-simulated-{VERSION}"
-    names = [name for name, count in zip(folders, VOLUMES, strict=True) for _ in range(count)]
-    paths = [root / name / f"file{1_000_000 + number}.h5" for number, name in enumerate(names)]
-    with FileLock(root.with_suffix(".lock")):
-        missing = [(seed, path) for seed, path in enumerate(paths) if not path.exists()]
-        for seed, path in track(missing, "Simulating knees", transient=True, disable=not missing):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as partial, h5py.File(partial, "w") as file:
-                file["kspace"] = kspace(np.random.default_rng(seed))
-                file.attrs["acquisition"] = "SIMULATED"
-    return root
+def name(number: int) -> str:
+    return f"singlecoil_{'val' if number % 9 < 1 else 'train'}/file{1_000_000 + number}.h5"
+
+
+def write(path: Path, rng: np.random.Generator) -> None:
+    with h5py.File(path, "w") as file:
+        file["kspace"] = kspace(rng)
+        file.attrs["acquisition"] = "SIMULATED"
 
 
 def kspace(rng: np.random.Generator) -> np.ndarray:

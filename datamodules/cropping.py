@@ -1,0 +1,59 @@
+"""Cutting and shrinking frames to the training size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from deepphasecut.errors import InputError
+from deepphasecut.formats import read_frames
+from deepphasecut.formats.frames import Source
+
+
+def check_large_enough(source: Source, found: tuple[int, ...], least: tuple[int, int]) -> None:
+    if found[0] < least[0] or found[1] < least[1]:
+        raise InputError(f"{source} is too small: {found[0]}×{found[1]}, under {least[0]}×{least[1]}.")
+
+
+def first_frame(source: Source, least: tuple[int, int]) -> np.ndarray:
+    frame, *_ = read_frames(source)
+    check_large_enough(source, frame.shape, least)
+    return frame
+
+
+def shrink(
+    frame: np.ndarray,
+    shape: tuple[int, int],
+    size: tuple[float, float],
+    place: tuple[float, float] = (0.5, 0.5),
+) -> np.ndarray:
+    """Cut a window of `size` and resize it to `shape`, without aliasing.
+
+    `place` runs from (0, 0), for the top left of the frame, to (1, 1).
+    """
+    if np.iscomplexobj(frame):
+        return shrink(frame.real, shape, size, place) + 1j * shrink(frame.imag, shape, size, place)
+    height, width = (min(side, length) for side, length in zip(size, frame.shape, strict=True))
+    top, left = place[0] * (frame.shape[0] - height), place[1] * (frame.shape[1] - width)
+    box = (left, top, min(left + width, frame.shape[1]), min(top + height, frame.shape[0]))
+    return np.asarray(Image.fromarray(frame).resize(shape[::-1], Image.Resampling.BILINEAR, box))
+
+
+def largest_window(frame: np.ndarray, shape: tuple[int, int], share: float = 1) -> tuple[float, float]:
+    """Return `share` of the largest size inside the frame that has the proportions of `shape`."""
+    scale = share * min(frame.shape[0] / shape[0], frame.shape[1] / shape[1])
+    return scale * shape[0], scale * shape[1]
+
+
+def centred_views(source: Source, shape: tuple[int, int]) -> Iterator[np.ndarray]:
+    """Yield the largest centred view of each frame, at `shape`."""
+    for frame in read_frames(source):
+        check_large_enough(source, frame.shape, shape)
+        yield shrink(frame, shape, largest_window(frame, shape))
+
+
+def at_unit_peak(images: np.ndarray) -> np.ndarray:
+    """Scale each image to a peak magnitude of 1, and drop blank ones."""
+    peaks = np.abs(images).max((1, 2), keepdims=True, initial=0)
+    lit = peaks.ravel() > np.finfo(np.float32).tiny
+    return images[lit] / peaks[lit]

@@ -1,0 +1,2 @@
+# Section 6.2.
+loss: {kappa: 0}
