@@ -7,29 +7,43 @@ quoted = '$(subst ','\'',$1)'
 given = $(filter command,$(origin $1))
 option = $(if $(and $(call given,$1),$(value $1)),$(call quoted,--$2=$(value $1)))
 
-VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS SIZE MODEL EXPERIMENT RUN STEPS ARGS PICTURES PYTHON
+VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS SIZE MODEL EXPERIMENT RUN STEPS DEVICES ARGS \
+	PARTITION ACCOUNT NODES GPUS CPUS TIME DRY PICTURES PYTHON
 unexport $(VARIABLES)
 UNKNOWN := $(strip $(foreach name,$(filter-out $(VARIABLES),$(.VARIABLES)),$(if $(call given,$(name)),$(name))))
 ifneq ($(UNKNOWN),)
 $(error Unknown variable $(UNKNOWN). The choices are: $(VARIABLES))
 endif
-ifneq ($(filter-out 0 1,$(SIMULATED)),)
-$(error SIMULATED must be 1 or 0, not $(SIMULATED))
+ifneq ($(filter-out 0 1,$(SIMULATED) $(DRY)),)
+$(error SIMULATED and DRY must be 1 or 0)
 endif
 
-.PHONY: help train test lint bench
+TRAINING = $(call option,DATA,data) $(call option,DATA_DIR,data_dir) $(if $(filter 1,$(SIMULATED)),--simulated=true) \
+	$(call option,MEASUREMENTS,measurements) $(call option,SIZE,size) $(call option,MODEL,model) \
+	$(call option,EXPERIMENT,experiment) $(call option,RUN,run) $(call option,STEPS,steps) \
+	$(call option,DEVICES,devices) $(ARGS)
+
+.PHONY: help train submit test test-gpu test-slurm lint bench bench-gpu
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
 
-train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [ARGS=]
-	@exec $(BIN)/deepphasecut train $(call option,DATA,data) $(call option,DATA_DIR,data_dir) \
-		$(if $(filter 1,$(SIMULATED)),--simulated=true) $(call option,MODEL,model) \
-		$(call option,MEASUREMENTS,measurements) $(call option,SIZE,size) $(call option,EXPERIMENT,experiment) \
-		$(call option,RUN,run) $(call option,STEPS,steps) $(ARGS)
+train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [DEVICES=] [ARGS=]
+	@exec $(BIN)/deepphasecut train $(TRAINING)
+
+submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GPUS=] [CPUS=] [TIME=] [DRY=1]
+	@$(BIN)/deepphasecut submit $(call option,PARTITION,partition) $(call option,ACCOUNT,account) \
+		$(call option,NODES,nodes) $(call option,GPUS,gpus) $(call option,CPUS,cpus) $(call option,TIME,time) \
+		$(if $(filter 1,$(DRY)),--dry) $(TRAINING)
 
 test: $(READY) ## Run the tests [ARGS=]
 	$(BIN)/pytest $(ARGS)
+
+test-gpu: $(READY) ## Run the tests that need CUDA
+	$(BIN)/pytest -m gpu $(ARGS)
+
+test-slurm: $(READY) ## Run a job on a private, one-machine SLURM
+	$(BIN)/pytest -m slurm $(ARGS)
 
 lint: $(READY) ## Check style and types
 	$(BIN)/ruff check .
@@ -41,7 +55,11 @@ bench: $(READY) ## Measure quality and speed, after `make train` [RUN=] [PICTURE
 	@$(BIN)/python benchmarks/training_step.py
 	@$(BIN)/python benchmarks/loading.py
 
+bench-gpu: $(READY) ## Measure training, saving and reconstruction rates, on a GPU if there is one [ARGS=]
+	@$(BIN)/python benchmarks/throughput.py $(ARGS)
+
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	@echo 'Installing into .venv' >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]' >&2
+	@touch $@

@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from deepphasecut.cli.train import parse
 from deepphasecut.datamodules import Photos, UnpairedData, cache
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.training.run import make_trainer
+from deepphasecut.training.cluster import make_trainer
 
 NARROW = ["--model=paper", "--network.width=16", "--network.discriminator_width=16", "--batch.size=2"]
 

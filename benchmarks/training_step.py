@@ -15,7 +15,7 @@ from deepphasecut.cli.train import parse
 from deepphasecut.datamodules import DATA_MODULES
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.networks.generators import Effort
-from deepphasecut.training.run import make_trainer
+from deepphasecut.training.cluster import make_trainer
 
 TURN = 10
 

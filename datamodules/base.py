@@ -45,6 +45,8 @@ class UnpairedData(LightningDataModule, ABC):
         super().__init__()
         self.config = config
         self.first_batch = 0
+        self.batch_size = config.batch.size
+        self.rank, self.ranks = 0, 1
         self.images: dict[str, Images] = {}
         self.notes: list[str] = []
         """What the user should know of the data. These name files, so they are printed and never logged."""
@@ -138,9 +140,9 @@ class UnpairedData(LightningDataModule, ABC):
         )
 
     def draw(self, number: int) -> Draw:
-        """Return batch `number`, each slot of which depends only on the seed, the number and its place."""
+        """Return this rank's slots of a batch. A slot depends only on the seed, `number` and its place."""
         pictures, hidden, seeds = [], [], []
-        for slot in range(self.config.batch.size):
+        for slot in range(self.rank, self.batch_size, self.ranks):
             rng = np.random.default_rng([self.config.seed, number, slot])
             count = 1 + self.config.batch.denoised
             pictures.append([self.draw_image(self.images["pictures"], rng) for _ in range(count)])
@@ -192,7 +194,9 @@ class UnpairedData(LightningDataModule, ABC):
         return self._held_out_loader("test")
 
     def _held_out_loader(self, split: str) -> DataLoader[HeldOut]:
+        """Deal each batch out to the ranks. A share may be empty: padding would count an image twice."""
         b, x = self.held_out(split)
-        parts = [slice(first, first + HELD_OUT_BATCH) for first in range(0, len(b), HELD_OUT_BATCH)]
+        size = HELD_OUT_BATCH * self.ranks
+        parts = [slice(first + self.rank, first + size, self.ranks) for first in range(0, len(b), size)]
         batches: Any = [HeldOut(b[part], None if x is None else x[part]) for part in parts]
         return DataLoader(batches, batch_size=None)

@@ -147,6 +147,7 @@ class Config:
         steps: Batches to train for. A larger number extends a finished run.
         epochs: Passes over the training images, in place of `steps`.
         seed: Fixes the first weights and every batch.
+        devices: Processes on each node: GPUs if there are any, else on CPUs. By default all GPUs, or 1.
         precision: By default bf16-mixed where the hardware has it, and else 32-true.
     """
 
@@ -161,7 +162,8 @@ class Config:
     steps: int = 1000
     epochs: float | None = None
     seed: int = 0
-    precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
+    devices: int | None = None
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
     batch: BatchConfig = field(default_factory=BatchConfig)
     network: NetworkConfig = field(default_factory=NetworkConfig)
     loss: LossConfig = field(default_factory=LossConfig)
@@ -211,6 +213,7 @@ class Config:
 _RANGES: dict[str, tuple[float, float]] = {
     "steps": (1, 10**9),
     "epochs": (1e-9, 10**6),
+    "devices": (1, 1024),
     "seed": (0, 2**32 - 1),
     "batch.size": (1, 4096),
     "batch.denoised": (0, 64),

@@ -81,6 +81,8 @@ class Quality(Metric):
             self.add_state(state, torch.zeros(len(self._NAMES), dtype=torch.float64), dist_reduce_fx="sum")
 
     def update(self, images: Tensor, truths: Tensor | None, b: Tensor | None = None) -> None:
+        if not len(images):
+            return
         values = {}
         if truths is not None:
             # No SSIM comes near the cap.

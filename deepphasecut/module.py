@@ -22,7 +22,7 @@ from deepphasecut.physics.problem import Constraint
 
 SHARES_EVERY = 50
 """Batches between measurements of each loss's gradient, which cost a backward pass for each loss."""
-MOST_SKIPS = 20
+MOST_SKIPS = 40
 """A run stops after about this many batches in a row with a non-finite gradient."""
 
 
@@ -45,7 +45,8 @@ class DeepPhaseCut(LightningModule):
 
     def training_step(self, batch: Batch, _: int) -> None:
         generating, discriminating = cast(list[LightningOptimizer], self.optimizers())
-        logged: dict[str, Tensor | float] = {"learning_rate": self.learning_rate()}
+        logged: dict[str, Tensor] = {}
+        rate = self.learning_rate()
 
         with self.toggled_optimizer(generating):
             measured, synthetic = self.estimate(batch)
@@ -59,7 +60,9 @@ class DeepPhaseCut(LightningModule):
             self.update(discriminating, terms["discriminators"])
 
         self.batches += 1
-        self.record(logged | {f"loss/{name}": term.detach() for name, term in terms.items()})
+        logged |= {f"loss/{name}": term.detach() for name, term in terms.items()}
+        means = self.trainer.strategy.reduce(torch.stack(list(logged.values()))).tolist()
+        self.record(dict(zip(logged, means, strict=True), learning_rate=rate))
 
     def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
         """Return the estimates from the real measurements and from |A x|, made in one pass."""
@@ -115,22 +118,32 @@ class DeepPhaseCut(LightningModule):
         return {name: norm / sum(norms.values()) for name, norm in norms.items()}
 
     def update(self, optimizer: LightningOptimizer, loss: Tensor) -> None:
-        """Take one step, unless the gradient is not finite: a single such step would ruin the weights."""
-        (group,) = optimizer.optimizer.param_groups
-        group["lr"] = self.learning_rate()
+        optimizer.optimizer.param_groups[0]["lr"] = self.learning_rate()
         optimizer.optimizer.zero_grad()
         self.manual_backward(loss)
-        gradients = [weights.grad for weights in group["params"] if weights.grad is not None]
-        norm = nn.utils.get_total_norm(gradients, foreach=True)
-        if not norm.isfinite():
-            self.skips += 2  # The other side's good step takes one back.
-            if self.skips > MOST_SKIPS:
-                raise DivergedError(f"The gradients stopped being finite, by batch {self.batches}.")
-            return
-        self.skips = max(0, self.skips - 1)
-        if self.config.optimizer.clip is not None:
-            nn.utils.clip_grads_with_norm_(group["params"], self.config.optimizer.clip, norm, foreach=True)
         optimizer.step()
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Clip the gradient, or drop it if it is not finite: a single such step would ruin the weights.
+
+        By now it is unscaled, and averaged over the ranks, so they all decide alike.
+        """
+        side = optimizer.param_groups[0]["params"]
+        norm = nn.utils.get_total_norm(
+            [weights.grad for weights in side if weights.grad is not None], foreach=True
+        )
+        if norm.isfinite():
+            self.skips = max(0, self.skips - 1)
+            if self.config.optimizer.clip is not None:
+                nn.utils.clip_grads_with_norm_(side, self.config.optimizer.clip, norm, foreach=True)
+            return
+        optimizer.zero_grad()
+        self.skips += 2  # The other side's good step takes one back.
+        if self.skips > MOST_SKIPS:
+            raise DivergedError(
+                f"The gradients stopped being finite, by batch {self.batches}. The checkpoints are from "
+                "before that. Try a new run with a lower optimizer.lr, or resume with --precision=32-true."
+            )
 
     def learning_rate(self) -> float:
         """Return the rate for this batch. It holds no state, so a resumed run needs none."""
@@ -141,14 +154,17 @@ class DeepPhaseCut(LightningModule):
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         settings = self.config.optimizer
+        fused = self.config.precision != "16-mixed"  # Fused Adam unscales too late for clipping.
         return [
-            torch.optim.Adam(side.parameters(), settings.lr, settings.betas, fused=True)
+            torch.optim.Adam(side.parameters(), settings.lr, settings.betas, fused=fused)
             for side in (self.generators, self.discriminators)
         ]
 
     def validation_step(self, batch: HeldOut, _: int) -> dict[str, Tensor]:
-        estimate = self.generators(batch.b)
-        images = {"G": estimate.rough, "H": estimate.image}
+        images = dict.fromkeys(self.quality, batch.b)
+        if len(batch.b):  # A rank may have no share of the last batch.
+            estimate = self.generators(batch.b)
+            images = {"G": estimate.rough, "H": estimate.image}
         for name, image in images.items():
             self.quality[name].update(image, batch.x, batch.b)  # type: ignore[operator]
         return images
@@ -180,7 +196,7 @@ class DeepPhaseCut(LightningModule):
             logger.log_metrics(numbers, step=self.batches)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["batches"] = self.batches
+        checkpoint.update(batches=self.batches, skips=self.skips)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.batches = checkpoint["batches"]
+        self.batches, self.skips = checkpoint["batches"], checkpoint["skips"]

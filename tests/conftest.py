@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+import wandb
 from hypothesis import settings
 from skimage.transform import resize
 
@@ -17,6 +18,7 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 TINY = [
+    "--devices=1",
     "--network.width=4",
     "--network.discriminator_width=4",
     "--batch.size=2",
@@ -41,8 +43,12 @@ def private_machine(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def independent():
     torch.manual_seed(0)
+    yield
+    # A later test's jobs would inherit this process's W&B service, which outlives their deaths.
+    if "WANDB_SERVICE" in os.environ:
+        wandb.teardown()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from deepphasecut.errors import DivergedError
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.training.run import make_trainer
+from deepphasecut.training.cluster import make_trainer
 
 both_models = pytest.mark.parametrize("model", ["unrolled", "paper"])
 
@@ -43,15 +43,16 @@ def test_the_sides_step_in_turn_and_leave_each_other_alone(make_data, model):
 
 
 @both_models
-def test_every_loss_reaches_the_generators(make_data, model):
+def test_every_loss_reaches_the_generators(make_data, monkeypatch, model):
+    monkeypatch.setattr("deepphasecut.module.SHARES_EVERY", 1)
     data = make_data(
-        f"--model={model}", "--steps=51", "--network.width=8", "--network.discriminator_width=16"
+        f"--model={model}", "--steps=60", "--network.width=8", "--network.discriminator_width=16"
     )
-    module = module_for(data)
-    fit(module, data)
-    shares = {name: share for name, share in module.latest.items() if name.startswith("gradient_share/")}
-    assert sum(shares.values()) == pytest.approx(1)
-    assert min(shares[f"gradient_share/{name}"] for name in ("phasecut", "cycle", "adversarial")) > 0.01
+    module, history = module_for(data), []
+    fit(module, data, LambdaCallback(on_train_batch_end=lambda *_: history.append(dict(module.latest))))
+    assert sum(share for name, share in module.latest.items() if "share" in name) == pytest.approx(1)
+    for name in ("phasecut", "cycle", "adversarial"):
+        assert np.mean([row[f"gradient_share/{name}"] for row in history]) > 0.01, name
 
 
 def test_the_total_is_equation_34(make_data):
@@ -95,7 +96,7 @@ def test_non_finite_gradients_never_reach_the_weights_and_end_the_run(make_data)
     next(module.generators.parameters()).register_hook(lambda gradient: gradient * torch.nan)
     with pytest.raises(DivergedError):
         fit(module, data)
-    assert torch.equal(flat(module.generators), before) and module.batches < 30
+    assert torch.equal(flat(module.generators), before) and module.batches < 50
 
 
 def test_the_learning_rate_rises_holds_and_falls(make_data):

@@ -9,6 +9,7 @@ from deepphasecut.errors import DivergedError, InputError, check_choice
 
 COMMANDS = {
     "train": "train a model, or resume its run",
+    "submit": "the same, as a SLURM job",
     "simulate": "write a simulated data set, or noisy measurements of pictures",
 }
 

@@ -1,6 +1,7 @@
 """`deepphasecut train`: the defaults, then the recipes, then the experiment, then the user's options."""
 
 import json
+import signal
 from argparse import ArgumentError
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -11,15 +12,18 @@ from jsonargparse import ArgumentParser
 from deepphasecut import experiments
 from deepphasecut.config import DATA_SETS, MODELS, Config, flattened
 from deepphasecut.errors import InputError, check_choice, suggestion
+from deepphasecut.training.signals import Signals
 
 RECIPES = Path(experiments.__file__).parent
 
 
 def main(arguments: Sequence[str]) -> int:
+    signals = Signals()
+    signals.catch(signal.SIGUSR1)  # Uncaught, a scheduler's warning would kill the job.
     config = parse(arguments)
     from deepphasecut.training.run import train  # Seconds of imports, which a misspelling shouldn't wait for.
 
-    return train(config)
+    return train(config, signals)
 
 
 def parse(arguments: Sequence[str]) -> Config:

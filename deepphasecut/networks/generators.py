@@ -74,8 +74,11 @@ class Generators(nn.Module, ABC):
     ) -> Estimate:
         """Reconstruct from whole patterns, shaped (images, height, width)."""
         shape = shape or (b.shape[1] // 2, b.shape[2] // 2)
+        # The peak goes first, as in `reconstruct`. Both ways in then round alike, and give the same image.
+        peak = b.amax((1, 2), keepdim=True)
+        b = b / torch.where(peak > 0, peak, 1)
         scale = scale_of(b, shape[0] * shape[1])
-        b = b / torch.where(scale > 0, scale, 1)
+        b, scale = b / torch.where(scale > 0, scale, 1), peak * scale
         problem = self.pose(b, shape, valid)
         spectrum = self.estimate_spectrum(problem, b, valid, effort)
         field = problem.operator.inverse(impose_magnitude(problem, spectrum))

@@ -1,17 +1,21 @@
 """Saving a run at safe moments, and finding where to resume it."""
 
+import io
 import math
 import pickle
 import time
+import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from deepphasecut import weights
+from deepphasecut.datamodules import UnpairedData
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing
 from deepphasecut.module import DeepPhaseCut
@@ -27,18 +31,20 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         path = Path(path)
         path.parent.mkdir(exist_ok=True)
+        # Written by Python, a full disk is an OSError that says so.
+        serialized = io.BytesIO()
+        torch.save(checkpoint, serialized)
         with replacing(path, path.with_name(PREVIOUS) if path.name == LAST else None) as partial:
-            torch.save(checkpoint, partial)
+            partial.write_bytes(serialized.getbuffer())
 
 
 class Checkpoints(Checkpoint):
     """Decides when to validate and when to save, both by the count of batches since the run began."""
 
-    def __init__(self, folder: Path, module: DeepPhaseCut, metrics: MetricsFile, fingerprint: str) -> None:
+    def __init__(self, folder: Path, module: DeepPhaseCut, data: UnpairedData) -> None:
         self.folder = folder
         self.module = module
-        self.metrics = metrics
-        self.fingerprint = fingerprint
+        self.facts = {"format": FORMAT, "data": data.fingerprint(), "batch_size": data.batch_size}
         self.best = -math.inf
         self._saved_at = time.monotonic()
 
@@ -49,24 +55,32 @@ class Checkpoints(Checkpoint):
         trainer.val_check_batch = 1
         trainer.limit_val_batches = 1.0 if validate else 0
         overdue = time.monotonic() - self._saved_at > 60 * config.checkpoint.every_minutes
+        overdue = trainer.strategy.reduce_boolean_decision(overdue, all=False)
         # A batch's validation comes before its save, or a resumed run would miss it.
         if not validate and (
             trainer.should_stop or overdue or batches % config.checkpoint.every_batches == 0
         ):
-            self._save(trainer)
+            self._save(trainer, [LAST])
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         headline = self.module.headline
         score = self.module.latest[f"val/{headline}/H"] * (-1 if headline == "residual" else 1)
-        if score > self.best:
-            self.best = score
-            trainer.save_checkpoint(self.folder / "checkpoints" / BEST, weights_only=False)
-        self._save(trainer)
+        improved = score > self.best
+        self.best = score if improved else self.best
+        self._save(trainer, [BEST, LAST] if improved else [LAST])
 
-    def _save(self, trainer: Trainer) -> None:
-        self.metrics.flush()
-        trainer.save_checkpoint(self.folder / "checkpoints" / LAST, weights_only=False)
-        weights.save(self.module.generators, self.folder / weights.FILE_NAME)
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _flush(trainer)
+
+    def _save(self, trainer: Trainer, names: list[str]) -> None:
+        ending = trainer.should_stop or self.module.batches == self.module.config.steps
+        if self.module.skips > 2 and not ending:
+            return  # The weights may be past saving, and must not push out the last good ones.
+        _flush(trainer)
+        for name in names:
+            trainer.save_checkpoint(self.folder / "checkpoints" / name, weights_only=False)
+        if trainer.is_global_zero:
+            weights.save(self.module.generators, self.folder / weights.FILE_NAME)
         self._saved_at = time.monotonic()
 
     def on_save_checkpoint(
@@ -74,7 +88,8 @@ class Checkpoints(Checkpoint):
     ) -> None:
         # The count of batches is the whole position in the data, so each job starts Lightning's loops anew.
         del checkpoint["loops"]
-        checkpoint.update(format=FORMAT, data=self.fingerprint, best=self.best, epoch=0)
+        runs = [logger.version for logger in trainer.loggers if isinstance(logger, WandbLogger)]
+        checkpoint.update(self.facts, best=self.best, epoch=0, wandb_id=runs[0] if runs else None)
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
@@ -82,25 +97,42 @@ class Checkpoints(Checkpoint):
         self.best = checkpoint["best"]
 
 
-def resume_point(folder: Path, fingerprint: str) -> tuple[Path | None, int]:
-    """Return the newest checkpoint that can be read, and its count of batches. A new run has neither."""
+def _flush(trainer: Trainer) -> None:
+    for logger in trainer.loggers:
+        if isinstance(logger, MetricsFile):
+            logger.flush()
+
+
+class Resumed(NamedTuple):
+    path: Path | None = None
+    batches: int = 0
+    batch_size: int = 0
+    wandb_id: str | None = None
+
+
+def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
+    """Return the newest checkpoint that is whole. A new run has none."""
     found = [path for name in (LAST, PREVIOUS, BEST) if (path := folder / "checkpoints" / name).exists()]
     for path in found:
         try:
+            # torch.load checks no checksum, so it would take damaged numbers as they are.
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():
+                    raise zipfile.BadZipFile
             stored = torch.load(path, map_location="cpu", weights_only=True)
-            version, batches, data = stored["format"], stored["batches"], stored["data"]
-        except (OSError, EOFError, RuntimeError, KeyError, pickle.UnpicklingError):
-            print(f"{path} is damaged, and is passed over.")
-            continue
-        if version > FORMAT:
-            raise InputError(f"{path} has format {version}, which needs a newer DeepPhaseCut.")
-        if data != fingerprint:
-            raise InputError(
-                f"The run in {folder} was trained on other images. Choose another folder with RUN=."
-            )
-        return path, batches
+            if stored["format"] > FORMAT:
+                raise InputError(f"{path} has format {stored['format']}, which needs a newer DeepPhaseCut.")
+            if stored["data"] != fingerprint:
+                raise InputError(
+                    f"The run in {folder} was trained on other images. By count, size and mean, they are\n"
+                    f"  there: {stored['data']}\n  here:  {fingerprint}\nChoose another folder with RUN=."
+                )
+            return Resumed(path, stored["batches"], stored["batch_size"], stored["wandb_id"])
+        except (OSError, EOFError, RuntimeError, KeyError, pickle.UnpicklingError, zipfile.BadZipFile):
+            if not quiet:
+                print(f"{path} is damaged, and is passed over.")
     if found or (folder / weights.FILE_NAME).exists():
         raise InputError(
             f"{folder} holds a run with no readable checkpoint. Choose another folder with RUN=."
         )
-    return None, 0
+    return Resumed()

@@ -23,6 +23,7 @@ MAY_CHANGE = (
     "measurements",
     "experiment",
     "size",
+    "devices",
     "precision",
     "checkpoint.",
     "wandb.",
@@ -37,10 +38,10 @@ def run_folder(config: Config) -> Path:
 
 
 @contextmanager
-def claimed(config: Config) -> Iterator[Path]:
+def claimed(config: Config) -> Iterator[None]:
     """Hold the run's folder, if it is new or this run's own. The system frees the lock of a dead job."""
     folder = run_folder(config)
-    _check_ownership(folder, config)
+    check_ownership(folder, config)
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK)
     try:
@@ -48,18 +49,23 @@ def claimed(config: Config) -> Iterator[Path]:
     except Timeout as error:
         raise InputError(f"Another job is training in {folder}. {_ADVICE}") from error
     try:
-        _check_ownership(folder, config)  # Another job may have come and gone since the first look.
-        yield folder
+        check_ownership(folder, config)  # Another job may have come and gone since the first look.
+        yield
     finally:
         lock.release()
 
 
-def write_config(folder: Path, config: Config) -> None:
+def write_config(folder: Path, config: Config, global_batch: int) -> None:
     with replacing(folder / CONFIG) as partial:
-        partial.write_text(yaml.safe_dump({"format": FORMAT} | asdict(config), sort_keys=False), "utf-8")
+        partial.write_text(
+            yaml.safe_dump(
+                {"format": FORMAT, "global_batch": global_batch} | asdict(config), sort_keys=False
+            ),
+            "utf-8",
+        )
 
 
-def _check_ownership(folder: Path, config: Config) -> None:
+def check_ownership(folder: Path, config: Config) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():

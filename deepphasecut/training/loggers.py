@@ -82,7 +82,7 @@ class BatchWandbLogger(WandbLogger):
 
 
 @contextmanager
-def wandb_logger(folder: Path, config: Config) -> Iterator[list[Logger]]:
+def wandb_logger(folder: Path, config: Config, known_id: str | None = None) -> Iterator[list[Logger]]:
     """Start or continue the folder's W&B run, say where it goes, and finish it on every way out."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     mode = os.environ.get("WANDB_MODE") if config.wandb.mode == "auto" else config.wandb.mode
@@ -98,14 +98,14 @@ def wandb_logger(folder: Path, config: Config) -> Iterator[list[Logger]]:
     if mode not in ("offline", "dryrun"):
         try:
             if wandb.login(prompt=False, verify=False):
-                run = _start(folder, config, "online")
+                run = _start(folder, config, known_id, "online")
                 print(f"The {sent} go to {run.url}")
             reason = "You are not logged in to W&B"
         except wandb.Error as error:
             reason = f"W&B can't be used online ({error})"
             wandb.teardown()
     if run is None:
-        run = _start(folder, config, "offline")
+        run = _start(folder, config, known_id, "offline")
         print(f"{reason}, so {sent} stay in {folder / 'wandb'}.")
     status = 1
     try:
@@ -117,15 +117,23 @@ def wandb_logger(folder: Path, config: Config) -> Iterator[list[Logger]]:
         run.finish(exit_code=status)
 
 
-def _start(folder: Path, config: Config, mode: Literal["online", "offline"]) -> wandb.Run:
+def _start(
+    folder: Path, config: Config, known_id: str | None, mode: Literal["online", "offline"]
+) -> wandb.Run:
     identity = folder / "wandb" / "id"
     if not identity.exists():
         identity.parent.mkdir(exist_ok=True)
         with replacing(identity) as partial:
-            partial.write_text(secrets.token_hex(6))
+            partial.write_text(known_id or secrets.token_hex(6))
     # Paths can name patients. So no folder, command line or console output is sent.
     settings = wandb.Settings(
-        console="off", x_disable_meta=True, disable_git=True, save_code=False, silent=True, init_timeout=30
+        console="off",
+        x_disable_meta=True,
+        disable_git=True,
+        save_code=False,
+        silent=True,
+        init_timeout=30,
+        finish_timeout=60,
     )
     return wandb.init(
         project=config.wandb.project,

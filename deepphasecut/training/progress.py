@@ -35,7 +35,7 @@ class Progress(Callback):
         prefix = f"val/{self.module.headline}/"
         latest = self.module.latest
         scores = [
-            f"{name} {latest[prefix + name]:.3g}" for name in ("G", "H", "hio") if prefix + name in latest
+            f"{name} {latest[prefix + name]:#.3g}" for name in ("G", "H", "hio") if prefix + name in latest
         ]
         left = timedelta(seconds=self.bar.tasks[0].time_remaining or 0)
         self.bar.console.print(

@@ -1,96 +1,99 @@
-"""One job: set up or resume a run, train it, and sum it up."""
+"""One job: set up or resume a run, train it, and sum it up. Rank 0 alone writes, logs and speaks."""
 
-import logging
 import math
-import warnings
-from collections.abc import Sequence
+import signal
+from contextlib import ExitStack
 
 import torch
-from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 
 from deepphasecut import weights
 from deepphasecut.callbacks.baselines import Baselines
 from deepphasecut.callbacks.reconstructions import Reconstructions
 from deepphasecut.config import Config
-from deepphasecut.datamodules import DATA_MODULES
+from deepphasecut.datamodules import DATA_MODULES, UnpairedData
 from deepphasecut.errors import InputError
-from deepphasecut.hardware import has_fast_bfloat16, keep_freed_memory
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.training.checkpoints import AtomicCheckpointIO, Checkpoints, resume_point
-from deepphasecut.training.folder import claimed, write_config
+from deepphasecut.training.checkpoints import Checkpoints, Resumed, resume_point
+from deepphasecut.training.cluster import Placement, make_trainer, requeue
+from deepphasecut.training.folder import claimed, run_folder, write_config
 from deepphasecut.training.loggers import MetricsFile, wandb_logger
 from deepphasecut.training.progress import Progress
-from deepphasecut.training.signals import StopOnSignal
+from deepphasecut.training.signals import Signals
+from deepphasecut.training.stopping import StopOnSignal
 from deepphasecut.training.summary import summarize
 
 
-def train(config: Config) -> int:
+def train(config: Config, signals: Signals) -> int:
     """Return 0 for a finished run, and 128 plus the signal's number for one that was stopped and saved."""
+    place = Placement.of(config)
+    place.end_with_the_leader()
+    with ExitStack() as stack:
+        stopped_by = _train(config, place, signals, stack)
+    # Other ranks report success, or a launcher would kill rank 0 while it closes the loggers.
+    if not stopped_by or place.rank:
+        return 0
+    if stopped_by == signal.SIGUSR1:
+        requeue()
+    return 128 + stopped_by
+
+
+def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack) -> int:
+    """Return the signal that left the run unfinished, or 0."""
+    leader, folder = place.rank == 0, run_folder(config)
     data = DATA_MODULES[config.data](config)
-    with claimed(config) as folder:
-        data.setup()
-        if config.epochs is not None:
-            config.steps = math.ceil(config.epochs * data.epoch_length() / config.batch.size)
-        checkpoint, data.first_batch = resume_point(folder, data.fingerprint())
-        if data.first_batch > config.steps:
-            raise InputError(
-                f"The run in {folder} already has {data.first_batch} batches, more than STEPS={config.steps}."
-            )
-        write_config(folder, config)
+    if leader:
+        stack.enter_context(claimed(config))
+    resumed = _plan(config, data, place)
+    checkpoint = resumed.path
+    torch.manual_seed(config.seed)
+    module = DeepPhaseCut(config, data.constraint, data.shape)
 
-        torch.manual_seed(config.seed)
-        module = DeepPhaseCut(config, data.constraint, data.shape)
-        metrics = MetricsFile(folder / "metrics.csv", data.first_batch)
-        baselines, stop = Baselines(data, folder), StopOnSignal()
-        checkpoints = Checkpoints(folder, module, metrics, data.fingerprint())
-        print(*data.notes, sep="\n", end="\n" if data.notes else "")
-        with wandb_logger(folder, config) as loggers:
-            callbacks = [stop, baselines, Reconstructions(folder), Progress(module), checkpoints]
-            trainer = make_trainer(config, callbacks, [metrics, *loggers])
-            device = trainer.strategy.root_device
-            start = (
-                f"Resuming {checkpoint} at batch {data.first_batch}" if checkpoint else f"Training {folder}"
-            )
-            print(f"{start}, on {device} in {trainer.precision}.", flush=True)
+    stop, baselines = StopOnSignal(signals), Baselines(data, folder)
+    callbacks: list[Callback] = [stop, Checkpoints(folder, module, data)]
+    loggers: list[Logger] = []
+    if leader:
+        write_config(folder, config, data.batch_size)
+        for note in data.notes:
+            print(note)
+        loggers = [MetricsFile(folder / "metrics.csv", data.first_batch)]
+        loggers += stack.enter_context(wandb_logger(folder, config, resumed.wandb_id))
+        callbacks += [baselines, Reconstructions(folder), Progress(module)]
+    trainer = make_trainer(config, callbacks, loggers)
+    if leader:
+        start = f"Resuming {checkpoint} at batch {data.first_batch}" if checkpoint else f"Training {folder}"
+        print(f"{start}, on {place.ranks} × {place.accelerator} in {trainer.precision}.", flush=True)
 
-            if data.first_batch < config.steps:
-                trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
-                checkpoint = None
-            if stop.received is not None and module.batches < config.steps:
+    if data.first_batch < config.steps:
+        trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
+        checkpoint = None
+        if module.batches < config.steps:
+            if leader:
                 print(f"Stopped and saved at batch {module.batches}. The same command resumes.")
-                return 128 + stop.received
-            trainer.test(module, data, ckpt_path=checkpoint, weights_only=True, verbose=False)
-            metrics.flush()
-            weights.save(module.generators, folder / weights.FILE_NAME)
-            summarize(folder, module, baselines, device)
+            return stop.agreed
+    trainer.test(module, data, ckpt_path=checkpoint, weights_only=True, verbose=False)
+    if leader:
+        weights.save(module.generators, folder / weights.FILE_NAME)
+        summarize(folder, module, baselines, trainer.strategy.root_device)
     return 0
 
 
-def make_trainer(config: Config, callbacks: Sequence[Callback], loggers: Sequence[Logger]) -> Trainer:
-    """Return a trainer for one long epoch, on a GPU if there is one, in the fastest safe precision."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*does not have many workers")  # A batch is drawn in milliseconds.
-    warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning uses a name that torch has deprecated.
-
-    keep_freed_memory()
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    precision = config.precision
-    if precision == "auto":
-        precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
-    return Trainer(
-        accelerator=device.type,
-        devices=1,
-        precision=precision,
-        max_epochs=1,
-        num_sanity_val_steps=0,
-        callbacks=list(callbacks),
-        logger=list(loggers) or False,
-        enable_checkpointing=any(isinstance(callback, Checkpoints) for callback in callbacks),
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        log_every_n_steps=1,
-        plugins=[AtomicCheckpointIO(), LightningEnvironment()],
-    )
+def _plan(config: Config, data: UnpairedData, place: Placement) -> Resumed:
+    """Prepare the data, settle the batch size and the batches to run, and return where to resume."""
+    data.setup()
+    folder = run_folder(config)
+    resumed = resume_point(folder, data.fingerprint(), quiet=place.rank > 0)
+    # A run keeps its batch on fewer devices, so that it goes on as it began.
+    size = max(config.batch.size, resumed.batch_size)
+    data.batch_size = place.ranks * math.ceil(size / place.ranks)
+    data.rank, data.ranks, data.first_batch = place.rank, place.ranks, resumed.batches
+    if data.batch_size != config.batch.size:
+        data.notes.append(f"The global batch is {data.batch_size}, rounded up from {config.batch.size}.")
+    if config.epochs is not None:
+        config.steps = math.ceil(config.epochs * data.epoch_length() / data.batch_size)
+    if resumed.batches > config.steps:
+        raise InputError(
+            f"The run in {folder} already has {resumed.batches} batches, more than STEPS={config.steps}."
+        )
+    return resumed

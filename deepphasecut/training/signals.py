@@ -1,30 +1,23 @@
-"""Ctrl-C, SIGTERM and SIGUSR1 end a run between two batches, where it can be saved whole."""
+"""Ctrl-C, SIGTERM and SIGUSR1 end a run between two batches, where it can be saved whole.
+
+This imports nothing heavy, so that a scheduler's early warning can be caught while torch is loading.
+"""
 
 import signal
 from types import FrameType
-from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
-
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
-class StopOnSignal(Callback):
-    """Lightning's own handlers leave at once, or save between the two updates of a batch."""
+class Signals:
+    """Notes signals and does nothing else. Lightning's handlers leave at once, or save in mid-batch."""
 
     def __init__(self) -> None:
-        self.received: int | None = None
-        self._before: dict[int, Any] = {}
+        self.received = 0
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._before = {number: signal.signal(number, self._note) for number in SIGNALS}
+    def catch(self, *numbers: signal.Signals) -> None:
+        for number in numbers:
+            signal.signal(number, self._note)
 
     def _note(self, number: int, _: FrameType | None) -> None:
-        self.received = number
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        trainer.should_stop = self.received is not None
-
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        for number, handler in self._before.items():
-            signal.signal(number, handler)
+        self.received = self.received or number

@@ -1,0 +1,53 @@
+"""CUDA against the CPU. Without a GPU these fail, so that `make test-gpu` can't pass by skipping."""
+
+import math
+import subprocess
+import sys
+
+import pytest
+import torch
+from test_runs import rows
+
+import deepphasecut as dpc
+from deepphasecut.cli.main import main
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(autouse=True)
+def cuda():
+    assert torch.cuda.is_available(), "There is no CUDA device."
+
+
+@pytest.mark.parametrize("method", ["hio", "alternating-ml", "model"])
+def test_reconstruction_stays_on_the_gpu_and_is_exact(cat, trained, method):
+    x = torch.from_numpy(cat).cuda()
+    masks = torch.exp(2j * math.pi * torch.rand(8, 32, 32)) if method == "alternating-ml" else None
+    b = dpc.measure(x, masks=masks)
+    torch.testing.assert_close(b.cpu(), dpc.measure(x.cpu(), masks=masks))
+    result = dpc.reconstruct(b, dpc.load(trained) if method == "model" else method, masks=masks)
+    assert result.image.is_cuda and result.image.dtype == torch.float64
+    assert dpc.score(result.image, x)["psnr_aligned"] > 40
+
+
+@pytest.mark.parametrize("model", ["unrolled", "paper"])
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_training_and_resuming_on_complex_data(tiny, fastmri_folder, tmp_path, model, precision):
+    options = [
+        f"--model={model}",
+        f"--precision={precision}",
+        "--data=fastmri",
+        f"--data_dir={fastmri_folder}",
+    ]
+    for steps in (4, 8):
+        assert main(tiny(tmp_path, *options, f"--steps={steps}")) == 0
+    assert [math.isfinite(float(row["loss/cycle"])) for row in rows(tmp_path)] == [True] * 8
+
+
+def test_two_gpus(tiny, tmp_path):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    subprocess.run(
+        [sys.executable, "-m", "deepphasecut", *tiny(tmp_path, "--steps=4", "--devices=2")], check=True
+    )
+    assert len(rows(tmp_path)) == 4
