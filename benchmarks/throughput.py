@@ -37,6 +37,7 @@ def train(model, options, scratch):
     save = now() - start
     # At worst each validation saves twice, as the best and the last.
     saves_a_batch = 2 / config.validation.every_batches + 1 / config.checkpoint.every_batches
+    saves_a_batch += step / (60 * config.checkpoint.every_minutes)
     print(
         f"  {model}, batch {config.batch.size}, {trainer.precision}: {config.batch.size / step:.1f} pairs a "
         f"second; a save takes {save:.2f} s, at most {save * saves_a_batch / step:.1%} of the time"

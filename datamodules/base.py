@@ -87,10 +87,11 @@ class UnpairedData(LightningDataModule, ABC):
     def require(self, sources: Sequence[Source], kind: str) -> None:
         """Refuse too few sources, and say what was found and what is expected."""
         if len(sources) < (1 if self.recording else FEWEST):
-            found = f"it holds {len(sources)} {kind}" if self.root.exists() else "there is no such folder"
+            found = f"it holds {len(sources)} {kind}, and it takes {FEWEST} to split"
             raise InputError(
-                f"No usable {self.config.data} data set is in {self.root}: {found}, and it takes {FEWEST} "
-                f"to split.\n{self.layout}\nName its place with DATA_DIR=. To try simulated data meanwhile: "
+                f"No usable {self.config.data} data set is in {self.root}: "
+                f"{found if self.root.exists() else 'there is no such folder'}.\n{self.layout}\n"
+                "Name its place with DATA_DIR=. To try simulated data meanwhile: "
                 f"make train DATA={self.config.data} SIMULATED=1"
             )
 

@@ -5,4 +5,6 @@ steps: 100000
 batch: {size: 1, alpha: [0, 0]}
 network: {width: 64, discriminator_width: 64}
 optimizer: {betas: [0.5, 0.999]}
-validation: {every_batches: 1000, alpha: 0}
+# A checkpoint of these networks is 750 MB, so saves come mostly by the clock.
+validation: {every_batches: 10000, alpha: 0}
+checkpoint: {every_batches: 100000}

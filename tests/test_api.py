@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import deepphasecut as dpc
-from deepphasecut.networks import PaperGenerators
+from deepphasecut.networks import PaperGenerators, unrolled
 
 
 @pytest.fixture(params=["hio", "alternating-ml", "unrolled", "paper"])
@@ -48,6 +48,13 @@ def test_a_short_run_beats_hio_under_noise(trained, make_data):
 def test_a_model_loses_nothing_on_clean_data(trained, cat):
     result = dpc.reconstruct(dpc.measure(cat), dpc.load(trained))
     assert dpc.score(result.image, cat)["psnr_aligned"] > 50 and result.converged
+
+
+def test_data_that_contradict_the_prior_get_a_closer_fit(trained, rng, monkeypatch):
+    b, model = dpc.measure(1.0 * (rng.random((8, 32, 32)) < 0.03), alpha=1, seed=0), dpc.load(trained)
+    polished = dpc.reconstruct(b, model).residual.mean()
+    monkeypatch.setattr(unrolled, "RECONSTRUCTING", unrolled.RECONSTRUCTING._replace(polish=0))
+    assert polished < 0.9 * dpc.reconstruct(b, model).residual.mean()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 9), (33, 70)])

@@ -107,3 +107,10 @@ def test_a_signed_object_with_a_bright_mean_is_not_clipped(rng):
     x = rng.random((12, 12)) - 0.15
     result = dpc.reconstruct(dpc.measure(x))
     assert result.constraint == "real" and psnr(result, x) > 40
+
+
+@pytest.mark.parametrize("noise", [{"alpha": 5}, {"photons": 1e4}, {"sigma": 0.002}, {"sigma": 0.05}])
+def test_no_kind_of_noise_makes_a_real_object_look_complex(cat, noise):
+    for x, constraint in ((cat, "nonnegative"), (cat * np.exp(6j * cat.T), "complex")):
+        b = dpc.measure(np.stack([x] * 4), seed=0, **noise)
+        assert dpc.reconstruct(b, iterations=200).constraint == constraint

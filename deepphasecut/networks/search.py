@@ -33,7 +33,7 @@ class Schedule(NamedTuple):
     settle: int
     """Iterations at the strength that suits the noise."""
     polish: int
-    """The most HIO iterations that clean data get."""
+    """The most HIO iterations for an image that doesn't fit yet."""
 
 
 def final_sigma(noise: Tensor) -> Tensor:
@@ -94,8 +94,9 @@ def _reflect(
 
 
 def _polish(problem: Problem, x: Tensor, noise: Tensor, iterations: int, between_checks: int = 50) -> Tensor:
-    """Run plain HIO on clean patterns, keep the best fit, and stop each image once it is exact."""
-    rows = (noise < CLEAN).nonzero()[:, 0]
+    """Run plain HIO where the data are clean or contradict the prior, and keep each image's best fit."""
+    goal = torch.where(noise < CLEAN, noise.clamp_min(1e-5), 2 * noise)
+    rows = (problem.misfit(x) > goal).nonzero()[:, 0]
     field = problem.operator.embed(x[rows])
     for _ in range(iterations // between_checks):
         if not len(rows):
@@ -106,6 +107,6 @@ def _polish(problem: Problem, x: Tensor, noise: Tensor, iterations: int, between
         candidate = object_of(rest, field)
         misfit = rest.misfit(candidate)
         x[rows] = torch.where(per_image(misfit < rest.misfit(x[rows]), x), candidate, x[rows])
-        unfinished = misfit > noise[rows].clamp_min(1e-5)
+        unfinished = misfit > goal[rows]
         rows, field = rows[unfinished], field[unfinished]
     return x

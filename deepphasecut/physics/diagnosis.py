@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.noise import AGREEMENT, estimate_noise, friedel_asymmetry, noise_from_oversampling
+from deepphasecut.physics.noise import AGREEMENT, asymmetry_of_lines, estimate_noise, noise_from_oversampling
 from deepphasecut.physics.operators import CodedDiffraction, Fourier, Operator
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
 from deepphasecut.physics.projections import object_of
@@ -24,7 +24,7 @@ def allowed_constraints(operator: Operator, b: Tensor, valid: Tensor | None) -> 
         return CONSTRAINTS
     # Where the noise is unknown it is NaN, and no comparison with it rules anything out.
     noise = noise_from_oversampling(operator, b, valid) + 1e-5 * _rms(b, valid)
-    if (friedel_asymmetry(operator, b, valid) > AGREEMENT * noise).any():
+    if (asymmetry_of_lines(operator, b, valid) > AGREEMENT * noise).any():
         return ("complex",)
     if valid is None:
         # A non-negative object has a non-negative autocorrelation.

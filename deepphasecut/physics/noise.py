@@ -1,6 +1,7 @@
 """Detector noise: adding it to magnitudes, and estimating it from them."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -33,29 +34,22 @@ def noise_from_oversampling(operator: Operator, b: Tensor, valid: Tensor | None)
     """Estimate the standard deviation of each pattern's magnitudes. NaN where the data can't tell.
 
     The autocorrelation of an object of side N vanishes at lags of N and more. So one Fourier coefficient
-    of every line of intensities is pure noise, and shot noise gives it the variance 4σ²·Σ b².
+    of every line of intensities is pure noise, whose variance is the sum of the line's.
     """
-    variances = b.new_zeros(len(b))
-    lines = b.new_zeros(len(b))
-    for axis, side, length in zip(operator.axes, operator.shape, operator.grid, strict=True):
-        if not isinstance(operator, Fourier) or length // 2 < side:
-            continue
-        intensity = b.square().movedim(axis, -1).reshape(len(b), -1, length)
-        coefficient = torch.fft.rfft(intensity)[..., length // 2]
-        usable = intensity.sum(-1) > 0
-        if valid is not None:
-            usable &= valid.all(axis).reshape(len(b), -1)
-        variances += torch.where(usable, energy(coefficient) / (4 * intensity.sum(-1)), 0).sum(-1)
-        lines += usable.sum(-1)
-    return (variances / lines).sqrt()
+
+    def variance(axis: int) -> Tensor:
+        return energy(torch.fft.rfft(b.square(), dim=axis).select(axis, -1))
+
+    return _level_of_lines(operator, b, valid, variance)
 
 
-def friedel_asymmetry(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
-    """Return the RMS difference of Friedel mates, over √2. For a real field, that is the noise."""
-    differences = (b - operator.mirror(b)).square() / 2
-    if valid is not None:
-        differences = torch.where(valid & operator.mirror(valid), differences, math.nan)
-    return differences.flatten(1).nanmean(1).sqrt()
+def asymmetry_of_lines(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
+    """Return what `noise_from_oversampling` would if the differences of Friedel mates were all noise.
+
+    For a real object the two agree, whatever kind of noise it has.
+    """
+    differences = _friedel_variances(operator, b.square(), valid)
+    return _level_of_lines(operator, b, valid, lambda axis: differences.nanmean(axis) * b.shape[axis])
 
 
 def estimate_noise(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
@@ -63,8 +57,26 @@ def estimate_noise(operator: Operator, b: Tensor, valid: Tensor | None) -> Tenso
     noise = noise_from_oversampling(operator, b, valid)
     if not operator.real_field:
         return noise
-    # Friedel pairs are many more than lines, so they are more exact, unless the two estimates disagree.
+    # Friedel pairs are many more than lines, so they are more exact, unless the two disagree.
     # Then the pattern was symmetrized, or the object isn't real.
-    asymmetry = friedel_asymmetry(operator, b, valid)
-    disagree = asymmetry.isnan() | (asymmetry < noise / AGREEMENT) | (asymmetry > noise * AGREEMENT)
-    return torch.where(disagree, noise, asymmetry)
+    from_pairs = _friedel_variances(operator, b, valid).flatten(1).nanmean(1).sqrt()
+    ratio = asymmetry_of_lines(operator, b, valid) / noise
+    return torch.where(from_pairs.isnan() | (ratio < 1 / AGREEMENT) | (ratio > AGREEMENT), noise, from_pairs)
+
+
+def _friedel_variances(operator: Operator, values: Tensor, valid: Tensor | None) -> Tensor:
+    variances = (values - operator.mirror(values)).square() / 2
+    return variances if valid is None else torch.where(valid & operator.mirror(valid), variances, math.nan)
+
+
+def _level_of_lines(
+    operator: Operator, b: Tensor, valid: Tensor | None, variance: Callable[[int], Tensor]
+) -> Tensor:
+    """Turn the summed variance of each whole line of intensities into a σ, by shot noise's 4σ²·Σ b²."""
+    levels = [b.new_full((len(b), 1), math.nan)]
+    for axis, side, length in zip(operator.axes, operator.shape, operator.grid, strict=True):
+        if isinstance(operator, Fourier) and length // 2 >= side:
+            level = variance(axis) / (4 * b.square().sum(axis))
+            level = level if valid is None else torch.where(valid.all(axis), level, math.nan)
+            levels.append(level.nan_to_num(math.nan, math.nan).reshape(len(b), -1))
+    return torch.cat(levels, 1).nanmean(1).sqrt()
