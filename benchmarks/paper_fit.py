@@ -44,6 +44,7 @@ if __name__ == "__main__":
     )
     config = parse([*NARROW, "--steps=1500", *parser.parse_known_args()[1]])
     data = EightImages(config)
+    data.setup()
     torch.manual_seed(config.seed)
     trainer = make_trainer(config, [LambdaCallback(on_validation_end=report)], [])
     trainer.val_check_interval = config.steps // 5
