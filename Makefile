@@ -5,7 +5,7 @@ READY := .venv/.installed
 # Values reach the shell in single quotes, so that a path with spaces, quotes or dollars stays text.
 quoted = '$(subst ','\'',$1)'
 given = $(filter command,$(origin $1))
-option = $(if $(and $(call given,$1),$(value $1)),$(call quoted,--$2=$(value $1)))
+option = $(if $(value $1),$(call quoted,--$2=$(value $1)))
 
 VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS SIZE MODEL EXPERIMENT RUN STEPS DEVICES ARGS \
 	PARTITION ACCOUNT NODES GPUS CPUS TIME DRY PICTURES PYTHON

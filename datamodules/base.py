@@ -63,6 +63,8 @@ class UnpairedData(LightningDataModule, ABC):
         self.root = Path(config.data_dir or f"data/{config.data}").expanduser()
         if config.simulated:
             self.root = simulators.cached(config.data, cache.folder())
+        if (self.root / simulators.MARK).exists():
+            config.simulated = True  # also for a folder from `deepphasecut simulate`
             self.notes.append(f"The data are simulated, in {self.root}.")
         self.splits = self.split()
 

@@ -74,7 +74,7 @@ class Images:
 
 def folder() -> Path:
     path = Path(os.environ.get("DEEPPHASECUT_CACHE") or platformdirs.user_cache_path("deepphasecut"))
-    path.mkdir(parents=True, exist_ok=True)
+    path.mkdir(0o700, parents=True, exist_ok=True)  # It holds copies of images that may be private.
     return path
 
 

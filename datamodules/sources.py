@@ -14,6 +14,8 @@ from deepphasecut.formats.frames import Source
 
 FEWEST = 4
 """One source for each split."""
+RUN_FILES = {"config.yaml", ".lock"}
+"""These mark a run folder, whose pictures of results are not data."""
 
 
 class Splits(NamedTuple):
@@ -56,7 +58,7 @@ def find(root: Path, suffixes: Collection[str]) -> list[Path]:
 
     found: list[Path] = []
     for folder, folders, names in os.walk(root, followlinks=True):
-        if is_new(Path(folder)):
+        if is_new(Path(folder)) and not set(names) >= RUN_FILES:
             folders[:] = sorted(filter(_visible, folders))
             found += filter(is_new, (Path(folder, name) for name in sorted(names) if _wanted(name, suffixes)))
         else:

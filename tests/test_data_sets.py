@@ -66,6 +66,11 @@ def test_measurements_are_of_the_measured_side_alone(simulated, make_data, name)
     assert marked.b[:, 0, 0].tolist() == [32, 32] and not marked.x.any() and not marked.clean.any()
 
 
+def test_a_folder_from_simulate_counts_as_simulated(simulated, make_data):
+    (folder,) = make_data(*simulated("beads")).root.iterdir()
+    assert make_data("--data=beads", f"--data_dir={folder}").config.name == "beads-unrolled-simulated"
+
+
 def test_a_simulated_run_says_so(tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(simulators.SIMULATORS, "fastmri", simulators.SIMULATORS["fastmri"]._replace(files=4))
     assert main(tiny(tmp_path, "--data=fastmri", "--simulated=true", "--steps=1")) == 0
@@ -128,6 +133,11 @@ def test_a_folder_trains_at_any_size_and_may_be_complex(tiny, tmp_path, rng):
         np.save(tmp_path / f"{number}.npy", rng.random((2, 50, 90)) * (1j if number == 2 else 1))
     assert (
         main(tiny(tmp_path / "run", "--data=folder", f"--data_dir={tmp_path}", "--size=36×70", "--steps=1"))
+        == 0
+    )
+    # The run lies among its data, and its own pictures must not become some.
+    assert (
+        main(tiny(tmp_path / "run", "--data=folder", f"--data_dir={tmp_path}", "--size=36x70", "--steps=2"))
         == 0
     )
     model = dpc.load(tmp_path / "run")

@@ -13,6 +13,7 @@ from deepphasecut.files import replacing
 
 VERSION = 1
 """Raise this when a simulator changes."""
+MARK = "SIMULATED.txt"
 
 
 class Simulator(NamedTuple):
@@ -39,7 +40,7 @@ def write(data: str, root: Path, files: int | None = None, seed: int = 0) -> Non
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial:
             simulator.write(partial, np.random.default_rng([seed, number]))
-    (root / "SIMULATED.txt").write_text(f"These files are simulated: DeepPhaseCut's stand-in for {data}.\n")
+    (root / MARK).write_text(f"These files are simulated: DeepPhaseCut's stand-in for {data}.\n")
 
 
 def cached(data: str, parent: Path) -> Path:

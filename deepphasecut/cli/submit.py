@@ -61,12 +61,12 @@ def main(arguments: Sequence[str]) -> int:
         raise InputError(
             "There is no sbatch here. Submit from a SLURM login node, or see the script with DRY=1."
         )
-    folder = run_folder(config).absolute()
-    check_ownership(folder, config)
     from deepphasecut.datamodules import DATA_MODULES
 
     if not config.simulated:
         DATA_MODULES[config.data](config)  # Missing data is refused now, and not after hours in the queue.
+    folder = run_folder(config).absolute()
+    check_ownership(folder, config)
     path = folder.with_name(f"{folder.name}.sbatch")
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:

@@ -41,8 +41,8 @@ def train(config: Config, signals: Signals) -> int:
 
 def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack) -> int:
     """Return the signal that left the run unfinished, or 0."""
-    leader, folder = place.rank == 0, run_folder(config)
     data = DATA_MODULES[config.data](config)
+    leader, folder = place.rank == 0, run_folder(config)
     if leader:
         stack.enter_context(claimed(config))
     resumed = _plan(config, data, place)
