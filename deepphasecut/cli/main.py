@@ -8,9 +8,13 @@ from importlib import import_module
 from deepphasecut.errors import DivergedError, InputError, check_choice
 
 COMMANDS = {
+    "reconstruct": "turn measured diffraction patterns into objects",
     "train": "train a model, or resume its run",
     "submit": "the same, as a SLURM job",
+    "evaluate": "tables and pictures for a model, beside every baseline",
     "simulate": "write a simulated data set, or noisy measurements of pictures",
+    "dashboard": "create the W&B workspace",
+    "sync": "send offline runs to W&B",
 }
 
 
