@@ -23,7 +23,7 @@ TRAINING = $(call option,DATA,data) $(call option,DATA_DIR,data_dir) $(if $(filt
 	$(call option,EXPERIMENT,experiment) $(call option,RUN,run) $(call option,STEPS,steps) \
 	$(call option,DEVICES,devices) $(ARGS)
 
-.PHONY: help train submit test test-gpu test-slurm lint bench bench-gpu
+.PHONY: help train submit evaluate test test-gpu test-slurm lint bench bench-gpu
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -35,6 +35,9 @@ submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GP
 	@$(BIN)/deepphasecut submit $(call option,PARTITION,partition) $(call option,ACCOUNT,account) \
 		$(call option,NODES,nodes) $(call option,GPUS,gpus) $(call option,CPUS,cpus) $(call option,TIME,time) \
 		$(if $(filter 1,$(DRY)),--dry) $(TRAINING)
+
+evaluate: $(READY) ## Tables and pictures for a run, beside every baseline; it takes the variables of `make train`
+	@$(BIN)/deepphasecut evaluate $(TRAINING)
 
 test: $(READY) ## Run the tests [ARGS=]
 	$(BIN)/pytest $(ARGS)
@@ -50,10 +53,8 @@ lint: $(READY) ## Check style and types
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(READY) ## Measure quality and speed, after `make train` [RUN=] [PICTURES=folder]
-	@$(BIN)/python benchmarks/reconstruction.py $(call option,RUN,run) $(call option,PICTURES,pictures)
-	@$(BIN)/python benchmarks/training_step.py
-	@$(BIN)/python benchmarks/loading.py
+bench: $(READY) ## Measure quality and speed [RUN=] [PICTURES=folder] [ARGS=]
+	@$(BIN)/python benchmarks/run.py $(call option,RUN,run) $(call option,PICTURES,pictures) $(ARGS)
 
 bench-gpu: $(READY) ## Measure training, saving and reconstruction rates, on a GPU if there is one [ARGS=]
 	@$(BIN)/python benchmarks/throughput.py $(ARGS)
