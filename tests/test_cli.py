@@ -3,6 +3,8 @@
 import os
 import shlex
 import subprocess
+import sys
+from operator import attrgetter
 
 import pytest
 
@@ -82,6 +84,54 @@ def test_an_experiment_file_lies_between_recipes_and_options(tmp_path, encoding)
     settings = parse([f"--experiment={path}", "--seed=4"])
     assert (settings.optimizer.lr, settings.loss.rho, settings.loss.kappa, settings.seed) == (1e-4, 2, 200, 4)
     assert (settings.size, settings.name) == ("128", "photos-paper-mine")
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "value"),
+    [
+        ("steps: 1e4", "steps", 10_000),
+        ("seed: 010", "seed", 10),
+        ("run: 1.10", "run", "1.10"),
+        ("run: 2025-01-31", "run", "2025-01-31"),
+        ("run:", "run", ""),
+        ("wandb: {project: no}", "wandb.project", "no"),
+        ("loss:\n  # kappa: 2\nseed: 1", "seed", 1),
+        ("optimizer:\n  betas:\n  - 5e-1\n  - .9", "optimizer.betas", (0.5, 0.9)),
+        ("optimizer.clip: null", "optimizer.clip", None),
+    ],
+)
+def test_an_experiments_values_read_as_typed(tmp_path, text, name, value):
+    (tmp_path / "mine.yaml").write_text(text)
+    assert attrgetter(name)(parse([f"--experiment={tmp_path / 'mine.yaml'}"])) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b"seed: 1\nlr: 1e-4", "line 2. Did you mean 'optimizer.lr'"),
+        (b"los: {kappa: 2}", "Did you mean 'loss.kappa'"),
+        (b"optimizer: {learning_rate: 1}", "The group has optimizer.lr"),
+        (b"loss.rho: 1\nloss:\n  rho: 2", "line 3, sets loss.rho again, after line 1"),
+        (b"loss:\n\tkappa: 2", "line 2, is not valid YAML"),
+        (b"loss:\n  kappa: 0,5", 'line 2: The setting "loss.kappa"'),
+        (b"steps: [1]", "steps must be one value"),
+        (b"run: caf\xe9", "UTF-8"),
+        (b"", "must hold settings"),
+    ],
+)
+def test_a_bad_experiment_gets_one_line_that_names_the_place(tmp_path, capsys, text, cause):
+    (tmp_path / "mine.yaml").write_bytes(text)
+    assert main(["train", f"--experiment={tmp_path / 'mine.yaml'}"]) == 2
+    (message,) = capsys.readouterr().err.splitlines()
+    assert cause in message and "mine.yaml" in message
+
+
+def test_a_missing_data_set_is_refused_before_torch_loads(tmp_path):
+    program = (
+        "from deepphasecut.cli.main import *; print(main(['train', '--data=beads']), 'torch' in sys.modules)"
+    )
+    job = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert job.stdout == "2 False\n" and "no such folder" in job.stderr
 
 
 def make(repository, *arguments):

@@ -1,28 +1,37 @@
 """`deepphasecut train`: the defaults, then the recipes, then the experiment, then the user's options."""
 
-import json
+import gc
 import signal
 from argparse import ArgumentError
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import yaml
-from jsonargparse import ArgumentParser
+from jsonargparse import ArgumentParser, Namespace
 
 from deepphasecut import experiments
-from deepphasecut.config import DATA_SETS, MODELS, Config, flattened
-from deepphasecut.errors import InputError, check_choice, suggestion
+from deepphasecut.config import DATA_SETS, MODELS, Config
+from deepphasecut.errors import InputError, check_choice
+from deepphasecut.layouts import MARK, data_root, unusable
+from deepphasecut.training.experiment import file_options, given_options
 from deepphasecut.training.signals import Signals
 
 RECIPES = Path(experiments.__file__).parent
+_HELP = ("-h", "--help")
 
 
 def main(arguments: Sequence[str]) -> int:
     signals = Signals()
     signals.catch(signal.SIGUSR1)  # Uncaught, a scheduler's warning would kill the job.
     config = parse(arguments)
-    from deepphasecut.training.run import train  # Seconds of imports, which a misspelling shouldn't wait for.
+    root = data_root(config.data, config.data_dir)
+    if config.data != "photos" and not config.simulated and not root.exists():
+        raise unusable(config.data, root, "there is no such folder")
 
+    # Seconds of imports, which bad input shouldn't wait for. They make many objects and little garbage.
+    gc.disable()
+    from deepphasecut.training.run import train
+
+    gc.enable()
     return train(config, signals)
 
 
@@ -35,32 +44,40 @@ def parse(arguments: Sequence[str]) -> Config:
         allow_abbrev=False,
     )
     parser.add_class_arguments(Config)
-    known = [*parser.get_defaults().keys(), "help"]
-    given = [argument for argument in arguments if argument not in ("-h", "--help")]
-    given = _layer(given, known, "the options")
-    try:
-        named = parser.parse_args(given).experiment
-        experiment = _layer_from(_experiment_file(named), known) if named else []
-        chosen = parser.parse_args([*experiment, *given])
-        check_choice("data set", chosen.data, DATA_SETS)
-        check_choice("model", chosen.model, MODELS)
-        paths = [RECIPES / f"{name}.yaml" for name in (chosen.model, f"{chosen.data}-{chosen.model}")]
-        recipes = [option for path in paths if path.exists() for option in _layer_from(path, known)]
-        parser.set_defaults(dict(parser.parse_args([*recipes, *experiment]).items()))
-        config = Config(**parser.instantiate(parser.parse_args(_layer(arguments, known, "the options"))))
-    except ArgumentError as error:
-        raise InputError(str(error)) from error
+    given = given_options([argument for argument in arguments if argument not in _HELP])
+    named = _read(parser, given).experiment
+    experiment = file_options(_experiment_file(named)) if named else {}
+    for option, place in experiment.items():
+        _read(parser, [option], place=f"{place}: ")
+
+    chosen = _read(parser, experiment, given)
+    check_choice("data set", chosen.data, DATA_SETS)  # Before they name files.
+    check_choice("model", chosen.model, MODELS)
+    paths = [RECIPES / f"{name}.yaml" for name in (chosen.model, f"{chosen.data}-{chosen.model}")]
+    layers = [*(file_options(path) for path in paths if path.exists()), experiment]
+    if any(argument in _HELP for argument in arguments):
+        parser.set_defaults(dict(_read(parser, *layers).items()))
+        parser.parse_args(["--help"])
+    config = Config(**parser.instantiate(_read(parser, *layers, given)))
     config.check()
+
+    root = data_root(config.data, config.data_dir)
+    if not config.simulated and (root / MARK).exists():  # It is from `deepphasecut simulate`.
+        config.simulated, config.data_dir = True, str(root)
     return config
 
 
-def _layer(options: Sequence[str], known: Collection[str], where: str) -> list[str]:
-    """Check the options' names. A layer that sets `steps` overrides the `epochs` of those below it."""
-    names = [option[2:].partition("=")[0] for option in options if option.startswith("--")]
-    for name in names:
-        if name not in known:
-            raise InputError(f"Unknown {name!r} in {where}.{suggestion(name, known)} --help lists them all.")
-    return [*(["--epochs=null"] if "steps" in names else []), *options]
+def _read(parser: ArgumentParser, *layers: Iterable[str], place: str = "") -> Namespace:
+    """Later layers win. One that sets `steps` overrides the `epochs` of those before it."""
+    options: list[str] = []
+    for layer in map(list, layers):
+        sets_steps = any(option.partition("=")[0] == "--steps" for option in layer)
+        options += ["--epochs=null"] * sets_steps + layer
+    try:
+        return parser.parse_args(options)
+    except ArgumentError as error:
+        cause = " ".join(str(error).partition("Source:")[0].split())
+        raise InputError(place + cause.replace("Parser key", "The setting")) from error
 
 
 def _experiment_file(name: str) -> Path:
@@ -69,15 +86,3 @@ def _experiment_file(name: str) -> Path:
     if not path.is_file():
         check_choice("experiment file or ablation", name, ablations)
     return path
-
-
-def _layer_from(path: Path, known: Collection[str]) -> list[str]:
-    """Return a file's settings as options, so that both are read and checked alike."""
-    try:
-        settings = yaml.safe_load(path.read_bytes())
-        if not isinstance(settings, dict):
-            raise InputError(f"{path} must hold settings, such as `loss: {{kappa: 20}}`.")
-        texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in flattened(settings).items()}
-    except (yaml.YAMLError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} can't be read as settings: {error}") from error
-    return _layer([f"--{name}={text}" for name, text in texts.items()], known, str(path))

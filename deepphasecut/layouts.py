@@ -1,0 +1,38 @@
+"""Where each data set comes from and how it lies. This imports nothing heavy, so a refusal comes at once."""
+
+from pathlib import Path
+
+from deepphasecut.errors import InputError
+
+MARK = "SIMULATED.txt"
+"""The file by which a folder says that its data are simulated."""
+LAYOUTS = {
+    "photos": "It is the photographs inside scikit-image.",
+    "celeba": (
+        "Get img_align_celeba.zip from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html. Leave it zipped, "
+        "or unpack it as img_align_celeba/000001.jpg and so on."
+    ),
+    "natural": (
+        "Get DIV2K (https://data.vision.ee.ethz.ch/cvl/DIV2K), BSD300 (the Berkeley Segmentation Dataset) or "
+        "both. Unpack them as DIV2K_train_HR/*.png and BSDS300/images/{train,test}/*.jpg. Set12/*.png beside "
+        "them is the test set."
+    ),
+    "fastmri": (
+        "Request the knee set at https://fastmri.med.nyu.edu. Unpack it as singlecoil_train/file*.h5 and "
+        "singlecoil_val/file*.h5, or the same with multicoil. Either folder alone will do."
+    ),
+    "beads": "It takes your own whole microscope frames, as PNG, JPEG or TIFF. The paper's are private.",
+    "folder": "It takes PNG, JPEG, TIFF, .npy and HDF5 files at any depth, or one stack of frames.",
+}
+
+
+def data_root(data: str, data_dir: str) -> Path:
+    return Path(data_dir or f"data/{data}").expanduser()
+
+
+def unusable(data: str, root: Path, cause: str) -> InputError:
+    """Return the refusal of a data set, with where to get it and what to try meanwhile."""
+    return InputError(
+        f"No usable {data} data set is in {root}: {cause}.\n{LAYOUTS[data]}\n"
+        f"Name its place with DATA_DIR=. To try simulated data meanwhile: make train DATA={data} SIMULATED=1"
+    )
