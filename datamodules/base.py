@@ -1,9 +1,9 @@
 """The base of every data set: it keeps the two sides apart, draws batches, and pads and measures them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from deepphasecut.batches import Batch, HeldOut
-from deepphasecut.config import Config, parse_size
-from deepphasecut.datamodules import cache, recorded, simulators
+from deepphasecut.config import Config
+from deepphasecut.datamodules import cache, simulators
 from deepphasecut.datamodules.cache import Images
-from deepphasecut.datamodules.sources import FEWEST, Splits
-from deepphasecut.errors import InputError
+from deepphasecut.datamodules.sides import RecordedSide, SyntheticSide
+from deepphasecut.datamodules.sources import Splits
 from deepphasecut.formats.frames import Source
-from deepphasecut.measuring import measure
+from deepphasecut.layouts import data_root, unusable
 from deepphasecut.physics.noise import shot_noise
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Constraint
@@ -37,9 +37,6 @@ class Draw(NamedTuple):
 
 
 class UnpairedData(LightningDataModule, ABC):
-    layout: ClassVar[str]
-    """Where to get the data set, and how it lies in DATA_DIR."""
-
     def __init__(self, config: Config) -> None:
         """Find the sources, or refuse a data set that isn't there. Nothing is decoded yet."""
         super().__init__()
@@ -51,20 +48,11 @@ class UnpairedData(LightningDataModule, ABC):
         self.notes: list[str] = []
         """What the user should know of the data. These name files, so they are printed and never logged."""
         self.recording = Path(config.measurements).expanduser() if config.measurements else None
-        self.shape = parse_size(config.size or "64")
-        if self.recording:
-            self.shape = parse_size(
-                "{}x{}".format(*recorded.object_shape(self.recording)), "Half of each pattern"
-            )
-            if config.size and parse_size(config.size) != self.shape:
-                raise InputError(
-                    f"SIZE is {config.size}, but {self.recording} is of objects of {self.shape}."
-                )
-        self.root = Path(config.data_dir or f"data/{config.data}").expanduser()
+        self.side = RecordedSide(self.recording, config) if self.recording else SyntheticSide(config)
+        self.shape = self.side.shape
+        self.root = data_root(config.data, config.data_dir)
         if config.simulated:
-            self.root = simulators.cached(config.data, cache.folder())
-        if (self.root / simulators.MARK).exists():
-            config.simulated = True  # also for a folder from `deepphasecut simulate`
+            self.root = self.root if config.data_dir else simulators.cached(config.data, cache.folder())
             self.notes.append(f"The data are simulated, in {self.root}.")
         self.splits = self.split()
 
@@ -88,46 +76,22 @@ class UnpairedData(LightningDataModule, ABC):
 
     def require(self, sources: Sequence[Source], kind: str) -> None:
         """Refuse too few sources, and say what was found and what is expected."""
-        if len(sources) < (1 if self.recording else FEWEST):
-            found = f"it holds {len(sources)} {kind}, and it takes {FEWEST} to split"
-            raise InputError(
-                f"No usable {self.config.data} data set is in {self.root}: "
-                f"{found if self.root.exists() else 'there is no such folder'}.\n{self.layout}\n"
-                "Name its place with DATA_DIR=. To try simulated data meanwhile: "
-                f"make train DATA={self.config.data} SIMULATED=1"
-            )
+        if len(sources) < self.side.fewest_sources:
+            found = f"it holds {len(sources)} {kind}, and it takes {self.side.fewest_sources} to split"
+            cause = found if self.root.exists() else "there is no such folder"
+            raise unusable(self.config.data, self.root, cause)
 
     def setup(self, stage: str = "fit") -> None:
-        if self.images:
-            return
-        self.images, skipped = self._prepared()
+        if not self.images:
+            self.images = self.side.completed(self.prepare(self.side.dealt(self.splits)), self.draw_image)
+
+    def prepare(self, splits: Mapping[str, Sequence[Source]]) -> dict[str, Images]:
+        """Return each split's images, from the cache."""
+        name = "{}-{}x{}".format(self.config.data, *self.shape)
+        images, skipped = cache.prepared(name, splits, self.read)
         if skipped:
             self.notes.append(f"{len(skipped)} file(s) were skipped:\n{cache.listing(skipped)}")
-        if self.recording:
-            self.images |= recorded.prepared(self.recording)
-            rng = np.random.default_rng(0)
-            sample = [self.draw_image(self.images["pictures"], rng) for _ in range(64)]
-            # Recorded patterns take the pictures' brightness, or the discriminators would judge the units.
-            self._brightness = float(np.linalg.norm(sample, axis=(1, 2)).mean())
-
-    def _prepared(self) -> tuple[dict[str, Images], list[str]]:
-        name = "{}-{}x{}".format(self.config.data, *self.shape)
-        if self.recording:
-            return cache.prepared(
-                name, {"pictures": [one for split in self.splits for one in split]}, self.read
-            )
-        for _ in range(FEWEST):
-            try:
-                return cache.prepared(name, self.splits._asdict(), self.read)
-            except cache.EmptySplitError as error:
-                # In a small collection, one bad file may be a whole split. The largest gives it another.
-                splits = {split: list(sources) for split, sources in self.splits._asdict().items()}
-                largest = max((splits[split] for split in splits if split != error.split), key=len)
-                if len(largest) < 2:
-                    raise
-                splits[error.split].append(largest.pop())
-                self.splits = Splits(**splits)
-        return cache.prepared(name, self.splits._asdict(), self.read)
+        return images
 
     @property
     def constraint(self) -> Constraint:
@@ -149,18 +113,14 @@ class UnpairedData(LightningDataModule, ABC):
             rng = np.random.default_rng([self.config.seed, number, slot])
             count = 1 + self.config.batch.denoised
             pictures.append([self.draw_image(self.images["pictures"], rng) for _ in range(count)])
-            measured = self.images["measured"]
-            if self.recording:
-                hidden.append(self._brightness * measured[int(rng.integers(len(measured)))])
-            else:
-                hidden.append(self.draw_image(measured, rng))
+            hidden.append(self.side.draw(self.images["measured"], rng, self.draw_image))
             seeds.append(int(rng.integers(2**63)))
         return Draw(torch.from_numpy(np.array(pictures)), torch.from_numpy(np.array(hidden)), seeds)
 
     def measured(self, draw: Draw) -> Batch:
         """Pad and measure a draw, on its device. The hidden images go no further."""
         x, clean = draw.pictures[:, 0], draw.pictures[:, 1:]
-        b = Fourier(self.shape)(x[:, None] if self.recording else torch.stack([draw.hidden, x], 1)).abs()
+        b = Fourier(self.shape)(self.side.objects(draw.hidden, x)).abs()
         alpha, quantile = b.new_empty(b.shape[:2]), b.new_empty(clean.shape[:2])
         detector_noise, normal = torch.empty_like(b), clean.new_empty(clean.shape)
         generator = torch.Generator(b.device)
@@ -171,15 +131,12 @@ class UnpairedData(LightningDataModule, ABC):
             for noise in (detector_noise, normal):
                 noise[slot].normal_(generator=generator)
         b = shot_noise(b, per_image(alpha, b), detector_noise)
-        real = draw.hidden if self.recording else b[:, 0]
+        real = self.side.patterns(draw.hidden, b)
         return Batch(real, x, b[:, -1], clean.flatten(0, 1), normal.flatten(0, 1), quantile.flatten())
 
     def held_out(self, split: str) -> HeldOut:
         """Return images spread evenly over "val" or "test", and measurements that every run shares."""
-        x = torch.from_numpy(self.images[split].spread(self.config.validation.images))
-        if self.recording:
-            return HeldOut(self._brightness * x, None)
-        return HeldOut(measure(x, alpha=self.config.validation.alpha, seed=0), x)
+        return self.side.held_out(torch.from_numpy(self.images[split].spread(self.config.validation.images)))
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         return self.measured(batch) if isinstance(batch, Draw) else batch

@@ -1,12 +1,17 @@
 """Prepared images, kept in HDF5 outside the data folder so that each source is decoded once."""
 
+import fcntl
 import hashlib
 import json
 import os
+import re
 import tempfile
+import time
+import weakref
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -23,23 +28,35 @@ from deepphasecut.formats.frames import Source
 
 VERSION = 1
 """Raise this when a data set's preparation changes."""
+KEPT_DAYS = 30
+"""A prepared file that no job has opened for so long is removed."""
 WORKERS = min(8, os.cpu_count() or 1)
 
 Read = Callable[[Source, bool], np.ndarray]
 """Takes a source and whether it is held out. Returns (images, height, width), or raises InputError."""
 
 
-class EmptySplitError(InputError):
+class _EmptySplitError(InputError):
     def __init__(self, message: str, split: str) -> None:
         super().__init__(message)
         self.split = split
+
+
+class _HeldFile:
+    """An open file with a shared lock, which tells other jobs that it is in use."""
+
+    def __init__(self, path: Path) -> None:
+        self.descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
+        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+        path.touch()
 
 
 @dataclass(frozen=True)
 class Images:
     """One split in the cache. It reads an image at a time with no h5py handle, so it may cross a fork."""
 
-    path: str
+    file: _HeldFile
     offset: int
     count: int
     shape: tuple[int, int]
@@ -52,11 +69,7 @@ class Images:
     def __getitem__(self, index: int) -> np.ndarray:
         if not 0 <= index < self.count:
             raise IndexError(index)
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
-            data = os.pread(descriptor, self._bytes, self.offset + index * self._bytes)
-        finally:
-            os.close(descriptor)
+        data = os.pread(self.file.descriptor, self._bytes, self.offset + index * self._bytes)
         return np.frombuffer(data, self.dtype).reshape(self.shape)
 
     def part(self, first: int, count: int) -> Self:
@@ -89,17 +102,46 @@ def prepared(
     for split, sources in splits.items():
         for source in sources:
             key.update(json.dumps([split, str(source), _stamp(source)]).encode())
-    path = folder() / f"{name}-{key.hexdigest()[:16]}.h5"
-    with FileLock(path.with_suffix(".lock")):
+    place = os.path.commonpath([Path(str(source)).absolute() for part in splits.values() for source in part])
+    family = f"{name}-{hashlib.sha256(json.dumps([place, *splits]).encode()).hexdigest()[:8]}"
+    path = folder() / f"{family}-{key.hexdigest()[:16]}.h5"
+    with FileLock(folder() / f"{family}.lock"):
         if not path.exists():
-            with replacing(path) as unfinished, h5py.File(unfinished, "w") as file:
-                _prepare(file, splits, read, path.parent)
+            _remove_outdated(family)
+            _write(path, splits, read)
+        held = _HeldFile(path)
     with h5py.File(path, "r", locking=False) as file:
         images = {
-            split: Images(str(path), d.id.get_offset(), len(d), d.shape[1:], d.dtype, bool(d.attrs["signed"]))
+            split: Images(held, d.id.get_offset(), len(d), d.shape[1:], d.dtype, bool(d.attrs["signed"]))
             for split, d in file.items()
         }
         return images, json.loads(file.attrs["skipped"])
+
+
+def _remove_outdated(family: str) -> None:
+    """Remove what was prepared from earlier states of the same folder, or has long been unused."""
+    for path in folder().glob("*.h5"):
+        if not re.fullmatch(r"(\w+-\d+x\d+|measurements)(-[0-9a-f]{8})?-[0-9a-f]{16}", path.stem):
+            continue
+        # It stays if a job holds it, or if it is another user's.
+        with suppress(OSError), path.open("rb+") as file:
+            if path.name.startswith(family) or time.time() - path.stat().st_mtime > KEPT_DAYS * 86400:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+
+
+def _write(path: Path, splits: Mapping[str, Sequence[Source]], read: Read) -> None:
+    """In a small collection, one bad file may be a whole split. The largest then gives it another."""
+    dealt = {split: list(sources) for split, sources in splits.items()}
+    for repairs_left in reversed(range(len(dealt) + 1)):
+        try:
+            with replacing(path) as unfinished, h5py.File(unfinished, "w") as file:
+                return _prepare(file, dealt, read, path.parent)
+        except _EmptySplitError as error:
+            largest = max((dealt[split] for split in dealt if split != error.split), key=len, default=[])
+            if len(largest) < 2 or not repairs_left:
+                raise
+            dealt[error.split].append(largest.pop())
 
 
 def _stamp(source: Source) -> tuple[int, ...]:
@@ -131,7 +173,7 @@ def _prepare(file: h5py.File, splits: Mapping[str, Sequence[Source]], read: Read
         for split, parts in shapes.items():
             if not parts:
                 causes = listing(skipped) or f"  {splits[split][0]} is blank, or shows no object."
-                raise EmptySplitError(f"No image is left for the {split} split:\n{causes}", split)
+                raise _EmptySplitError(f"No image is left for the {split} split:\n{causes}", split)
             stored = file.create_dataset(split, (sum(part[0] for part in parts), *parts[0][1:]), dtype)
             first, signed = 0, False
             for _ in parts:

@@ -16,11 +16,6 @@ TRAIN, VAL, TEST = 199_000, 1_121, 2_478
 
 
 class CelebA(UnpairedData):
-    layout = (
-        "Get img_align_celeba.zip from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html. Leave it zipped, "
-        "or unpack it as img_align_celeba/000001.jpg and so on."
-    )
-
     def split(self) -> Splits:
         faces: Sequence[Source] = find(self.root, PICTURES)
         if not faces:

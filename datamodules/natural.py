@@ -30,12 +30,6 @@ def collection_of(path: Path) -> str | None:
 
 
 class Natural(UnpairedData):
-    layout = (
-        "Get DIV2K (https://data.vision.ee.ethz.ch/cvl/DIV2K), BSD300 (the Berkeley Segmentation Dataset) or "
-        "both. Unpack them as DIV2K_train_HR/*.png and BSDS300/images/{train,test}/*.jpg. Set12/*.png beside "
-        "them is the test set."
-    )
-
     def split(self) -> Splits:
         # By name, so that a photograph in both BSDS300 and BSDS500 counts once.
         found: dict[str | None, dict[str, Path]] = {name: {} for name in (*COLLECTIONS, None)}

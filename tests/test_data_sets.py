@@ -1,8 +1,11 @@
 """Each data set from files in its real layout, the cache, and recorded measurements."""
 
+import gc
+import os
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -176,6 +179,56 @@ def test_too_few_files_are_counted(make_data, tmp_path):
     np.save(tmp_path / "one.npy", np.ones((64, 64)))
     with pytest.raises(dpc.InputError, match=r"holds 1 file\(s\) .* takes 4 to split"):
         make_data("--data=folder", f"--data_dir={tmp_path}")
+
+
+def test_one_stack_is_split_into_blocks_of_frames(make_data, tmp_path):
+    stack = np.zeros((21, 64, 64))
+    stack[np.arange(21), 0, np.arange(21)] = 1
+    np.save(tmp_path / "stack.npy", stack)
+    for place in (tmp_path, tmp_path / "stack.npy"):
+        images = everything(make_data("--data=folder", f"--data_dir={place}"))
+        assert {split: frames[:, 0].argmax(1).tolist() for split, frames in images.items()} == {
+            "pictures": list(range(9)),
+            "measured": list(range(9, 17)),
+            "val": [17, 18],
+            "test": [19, 20],
+        }
+
+
+def test_a_split_of_one_bad_file_is_repaired_once(make_data, pictures, monkeypatch):
+    options = ["--data=folder", f"--data_dir={pictures}"]
+    make_data(*options).splits.val[0].write_text("not a picture")
+    repaired = everything(make_data(*options))
+    assert {split: len(images) for split, images in repaired.items()} == {
+        "pictures": 4,
+        "measured": 5,
+        "val": 1,
+        "test": 1,
+    }
+    monkeypatch.setattr(Folder, "read", lambda *_: pytest.fail("decoded again"))
+    np.testing.assert_equal(everything(make_data(*options)), repaired)
+
+
+def test_outdated_caches_go_unless_a_job_holds_them(make_data, pictures, tmp_path, monkeypatch):
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("DEEPPHASECUT_CACHE", str(cache))
+
+    def prepare_changed(number):
+        (pictures / f"nested/{number}.png").unlink()
+        gc.collect()
+        return make_data("--data=folder", f"--data_dir={pictures}")
+
+    running = prepare_changed(0)
+    names = (f"celeba-64x64-{'0' * 16}.h5", "my-own.h5", f"celeba-32x32-{'0' * 16}.h5")
+    for name, days in zip(names, (31, 31, 29), strict=True):
+        (cache / name).touch()
+        os.utime(cache / name, (time.time() - days * 86400,) * 2)
+    prepare_changed(1)
+    assert len(list(cache.glob("folder*.h5"))) == 2
+    assert [(cache / name).exists() for name in names] == [False, True, True]
+    del running
+    prepare_changed(2)
+    assert len(list(cache.glob("folder*.h5"))) == 1
 
 
 def test_two_jobs_prepare_one_cache_and_a_third_decodes_nothing(make_data, pictures, tmp_path, monkeypatch):
