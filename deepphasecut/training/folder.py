@@ -1,5 +1,6 @@
 """The run folder, which belongs to one configuration and to one job at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,6 +12,7 @@ from filelock import FileLock, Timeout
 from deepphasecut.config import Config, flattened
 from deepphasecut.errors import InputError
 from deepphasecut.files import PARTIAL, replacing
+from deepphasecut.training.experiment import DEFAULTS
 
 FORMAT = 1
 CONFIG = "config.yaml"
@@ -28,13 +30,21 @@ MAY_CHANGE = (
     "checkpoint.",
     "wandb.",
     "validation.every_batches",
+    "validation.baselines",
 )
 """The settings that a resumed run may change. Whether the data are the same is told by their content."""
 _ADVICE = "Choose another folder with RUN=."
 
 
 def run_folder(config: Config) -> Path:
-    return Path(config.run or f"runs/{config.name}").expanduser()
+    """A sweep's trials share one command, so each gets a folder of its own, named by its W&B id."""
+    folder = Path(config.run or f"runs/{config.name}").expanduser()
+    return Path(f"{folder}-sweep", trial) if (trial := sweep_trial()) else folder
+
+
+def sweep_trial() -> str | None:
+    """Return the id that `wandb agent` gave this run, if it started it."""
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
 
 
 @contextmanager
@@ -82,10 +92,11 @@ def check_ownership(folder: Path, config: Config) -> None:
         raise InputError(
             f"The run in {folder} has format {stored['format']}, which needs a newer DeepPhaseCut."
         )
+    stored = DEFAULTS | stored  # A setting that is newer than the run had its default there.
     differences = [
-        f"  {name}: {stored.get(name)} there, {value} here\n"
+        f"  {name}: {stored[name]} there, {value} here\n"
         for name, value in flattened(asdict(config)).items()
-        if not name.startswith(MAY_CHANGE) and stored.get(name) != value
+        if not name.startswith(MAY_CHANGE) and stored[name] != value
     ]
     if differences:
         raise InputError(f"{folder} holds a run with other settings:\n{''.join(differences)}{_ADVICE}")

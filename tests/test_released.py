@@ -1,0 +1,48 @@
+"""Run folders of format 1 resume.
+
+The archive was written by version 0.1.0. It holds a run of two batches for each model, and the config.yaml of
+each data set's defaults. The paper model's larger tensors are set to a constant, so that they compress.
+"""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from test_runs import rows
+
+import deepphasecut as dpc
+from deepphasecut.cli.main import main
+from deepphasecut.cli.train import parse
+from deepphasecut.training.folder import check_ownership
+
+OPTIONS = "--network.width=1 --network.discriminator_width=1 --validation.images=1 --size=32"
+
+
+@pytest.fixture
+def released(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.mark.parametrize("model", ["unrolled", "paper"])
+def test_a_run_resumes_with_its_weights_optimizers_and_charts(released, model, capsys):
+    run = released / model
+    before, weights = rows(run), dpc.load(run).state_dict()
+    options = [f"--model={model}", f"--run={run}", *OPTIONS.split(), "--validation.baselines=[]"]
+    assert main(["train", *options, "--wandb.mode=disabled", "--devices=1", "--steps=3"]) == 0
+    assert "at batch 2" in capsys.readouterr().out
+    assert [{name: row[name] for name in before[0]} for row in rows(run)[:-1]] == before
+    for name, tensor in dpc.load(run).state_dict().items():
+        torch.testing.assert_close(tensor, weights[name], atol=0.01, rtol=0)
+    optimizers = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["optimizer_states"]
+    assert [optimizer["state"][0]["step"] for optimizer in optimizers] == [3, 3]
+
+
+def test_each_default_command_still_owns_its_folder(released):
+    folders = sorted((released / "defaults").iterdir())
+    assert len(folders) == 12
+    for folder in folders:
+        data, model = folder.name.split("-")
+        check_ownership(folder, parse([f"--data={data}", f"--model={model}"]))
