@@ -13,6 +13,8 @@ from deepphasecut.errors import InputError
 
 # An array, a tensor or nested lists. What comes back is of the kind that went in.
 Array = Any
+MOST_COLUMNS = 2**13
+"""Of a user's matrix, whose AᴴA is inverted."""
 
 
 def to_tensor(name: str, array: Array) -> Tensor:
@@ -51,6 +53,27 @@ def to_masks(masks: Array, beside: Tensor) -> Tensor:
     tensor = finite("masks", to_tensor("masks", masks))
     if not 2 <= tensor.ndim <= 4:
         raise InputError(f"masks has shape {tuple(tensor.shape)}, but must be (K, *shape) in 1, 2 or 3-D.")
+    return _beside(tensor, beside)
+
+
+def to_matrix(
+    matrix: Array, beside: Tensor, shape: Sequence[int] | int | None
+) -> tuple[Tensor, tuple[int, ...]]:
+    """Return a user's matrix as `to_masks` would, and the shape of the objects that it takes."""
+    tensor = to_tensor("matrix", matrix)
+    if tensor.ndim != 2:
+        raise InputError(f"matrix has shape {tuple(tensor.shape)}, but must be (measurements, pixels).")
+    if tensor.shape[1] > MOST_COLUMNS:
+        raise InputError(f"matrix has {tensor.shape[1]:,} columns, past the limit of {MOST_COLUMNS:,}.")
+    sides = to_shape(tensor.shape[1] if shape is None else shape)
+    if math.prod(sides) != tensor.shape[1]:
+        raise InputError(
+            f"matrix has {tensor.shape[1]} columns, but shape {sides} has {math.prod(sides)} pixels."
+        )
+    return _beside(finite("matrix", tensor), beside), sides
+
+
+def _beside(tensor: Tensor, beside: Tensor) -> Tensor:
     real = beside.dtype.to_real()
     return tensor.to(beside.device, real.to_complex() if tensor.is_complex() else real)
 

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 
+import psutil
 import torch
 
 
@@ -33,3 +34,10 @@ def keep_freed_memory() -> None:
 def chunk_size(device: torch.device, pixels: int) -> int:
     """Return how many patterns of `pixels` to solve at once: a CPU wants its cache, a GPU wants work."""
     return max(1, (2**18 if device.type == "cpu" else 2**23) // pixels)
+
+
+def memory(device: torch.device) -> int:
+    """Return the bytes that the device has."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total

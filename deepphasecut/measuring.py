@@ -12,11 +12,12 @@ from deepphasecut.arrays import (
     like,
     object_shape,
     to_masks,
+    to_matrix,
     to_tensor,
 )
 from deepphasecut.errors import InputError
 from deepphasecut.physics.noise import gaussian_noise, poisson_noise, shot_noise
-from deepphasecut.physics.operators import CodedDiffraction, Fourier, Operator
+from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator
 
 
 def measure(
@@ -26,10 +27,11 @@ def measure(
     photons: float | None = None,
     sigma: float | None = None,
     masks: Array | None = None,
+    matrix: Array | None = None,
     shape: Sequence[int] | int | None = None,
     seed: int | None = None,
 ) -> Array:
-    """Return b = |F pad(x)|, or |F(masks · x)|, with at most one kind of noise.
+    """Return b = |F pad(x)|, |F(masks · x)| or |matrix @ x|, with at most one kind of noise.
 
     Args:
         x: Objects, real or complex. Leading axes are a batch.
@@ -37,6 +39,7 @@ def measure(
         photons: The expected Poisson count of each pattern.
         sigma: Gaussian noise on the intensities.
         masks: (K, *shape), for coded diffraction.
+        matrix: (measurements, pixels), in place of the Fourier transform.
         shape: The object's size, which is needed for a batch in 1-D and for 3-D.
         seed: Fixes the noise. Without it each call draws new noise.
     """
@@ -52,7 +55,12 @@ def measure(
 
     objects = finite("x", to_tensor("x", x))
     operator: Operator
-    if masks is None:
+    if matrix is not None:
+        if masks is not None:
+            raise InputError("Give masks or matrix, not both.")
+        operator = Matrix(*to_matrix(matrix, objects, shape))
+        object_shape("x", objects, operator.shape)
+    elif masks is None:
         operator = Fourier(object_shape("x", objects, shape))
     else:
         operator = CodedDiffraction(to_masks(masks, objects))
@@ -63,7 +71,7 @@ def measure(
     generator = torch.Generator(b.device)
     generator.seed() if seed is None else generator.manual_seed(int(seed))
     if photons is not None:
-        b = poisson_noise(b, photons, operator.axes, generator)
+        b = poisson_noise(b, photons, operator.axes[-len(operator.pattern) :], generator)
     elif alpha or sigma:
         normal = torch.empty_like(b).normal_(generator=generator)
         b = shot_noise(b, alpha, normal) if alpha else gaussian_noise(b, levels["sigma"], normal)

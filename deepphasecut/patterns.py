@@ -1,82 +1,148 @@
 """The user's measurement, checked and brought to one form."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from deepphasecut.arrays import Array, finite, object_shape, to_masks, to_shape, to_tensor
-from deepphasecut.errors import InputError
-from deepphasecut.physics.operators import CodedDiffraction, Fourier, Operator, per_image
-from deepphasecut.physics.problem import Constraint
+from deepphasecut.arrays import Array, finite, object_shape, to_masks, to_matrix, to_shape, to_tensor
+from deepphasecut.errors import InputError, check_choice
+from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator, per_image
+from deepphasecut.physics.problem import Constraint, Problem, take_rows
 
 MOST_PIXELS = 2**27
 """The largest measurement of one object: 512³, or about 11,500²."""
+KINDS = ("amplitude", "intensity")
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Patterns:
-    b: Tensor
-    """One row for each image, scaled to a peak of 1 so that no unit can overflow. 0 where unmeasured."""
+    signed: Tensor
+    """One row of magnitudes for each image, scaled to a peak of 1 so that no unit can overflow.
+
+    They are 0 where unmeasured, and negative where the intensity is.
+    """
     scale: Tensor
     """What takes each answer back to the user's units."""
     valid: Tensor | None
-    masks: Tensor | None
-    shape: tuple[int, ...]
-    batch: tuple[int, ...]
+    support: Tensor | None
+    object_magnitude: Tensor | None
+    operators: Callable[[bool], Operator]
+    """Returns the operator for real objects, or for complex ones."""
+    frame: Shape
+    """The shape of the user's objects."""
+    box: tuple[slice, ...]
+    """The part of the frame that is solved for. Outside it the support is empty."""
+    batch: Shape
 
     @classmethod
     def checked(
-        cls, b: Array, shape: Sequence[int] | int | None, masks: Array | None, valid: Array | None
+        cls,
+        b: Array,
+        shape: Sequence[int] | int | None = None,
+        masks: Array | None = None,
+        valid: Array | None = None,
+        support: Array | None = None,
+        matrix: Array | None = None,
+        object_magnitude: Array | None = None,
+        kind: str = "amplitude",
     ) -> Self:
-        magnitudes = to_tensor("b", b)
-        if magnitudes.is_complex():
+        check_choice("kind", kind, KINDS)
+        values = to_tensor("b", b)
+        if values.is_complex():
             raise InputError("b is complex, but must hold magnitudes. If it is a spectrum, pass abs(b).")
-        coded = None if masks is None else to_masks(masks, magnitudes)
-        sides, pattern = _geometry(magnitudes, shape, coded)
+        if masks is not None and matrix is not None:
+            raise InputError("Give masks or matrix, not both.")
+        if shape is None and masks is None and matrix is None:
+            known = object_magnitude if support is None else support
+            shape = None if known is None else to_tensor("support or object_magnitude", known).shape[-2:]
+        system: Tensor | None
+        operators: Callable[[bool], Operator]
+        if matrix is not None:
+            system, frame = to_matrix(matrix, values, shape)
+            pattern: Shape = (len(system),)
+            if values.shape[-1] != len(system):
+                raise InputError(f"b has shape {tuple(values.shape)}, but matrix has {len(system)} rows.")
+        else:
+            system = None if masks is None else to_masks(masks, values)
+            frame, pattern = _geometry(values, shape, system)
         if math.prod(pattern) > MOST_PIXELS:
             raise InputError(f"A pattern of shape {pattern} is past the limit of {MOST_PIXELS:,} pixels.")
-        batch = tuple(magnitudes.shape[: -len(pattern)])
+        batch = tuple(values.shape[: -len(pattern)])
 
-        measured = None if valid is None else _measured(valid, magnitudes).reshape(-1, *pattern)
-        magnitudes = magnitudes.reshape(-1, *pattern)
+        measured = None if valid is None else _flags("valid", valid, batch, pattern, values)
+        values = values.reshape(-1, *pattern)
         if measured is not None:
-            if not measured.flatten(1).any(1).all():
-                raise InputError("valid is false on a whole pattern. It must be true where b was measured.")
-            magnitudes = torch.where(measured, magnitudes, 0)
+            values = torch.where(measured, values, 0)
             measured = None if measured.all() else measured
-        finite("b", magnitudes, " Mark unmeasured pixels as false in valid=.")
-        if (magnitudes < 0).any():
-            raise InputError(f"b holds negative values, down to {magnitudes.min():.3g}. Magnitudes can't be.")
+        finite("b", values, " Mark unmeasured pixels as false in valid=.")
+        if kind == "intensity":
+            values = values.abs().sqrt().copysign(values)
+        elif (values < 0).any():
+            raise InputError(
+                f"b holds negative values, down to {values.min():.3g}. Magnitudes can't be. "
+                "For intensities, add kind='intensity'."
+            )
+        scale = values.flatten(1).amax(1).clamp_min(0)
+        values = values / per_image(torch.where(scale > 0, scale, 1), values)
 
-        scale = magnitudes.flatten(1).amax(1)
-        magnitudes = magnitudes / per_image(torch.where(scale > 0, scale, 1), magnitudes)
-        if coded is not None:
-            peak = coded.abs().max()
+        inside = None if support is None else _flags("support", support, batch, frame, values)
+        box = tuple(slice(0, side) for side in frame)
+        if system is None:
+            if inside is not None and object_magnitude is None:
+                box = _bounds(inside.any(0))
+                inside = inside[(..., *box)]
+            operators = partial(Fourier, [part.stop - part.start for part in box], pattern)
+        else:
+            peak = system.abs().max()
             if peak == 0:
-                raise InputError("masks is all zero, so b says nothing of the object.")
-            coded, scale = coded / peak, scale / peak
-        return cls(magnitudes, scale, measured, coded, sides, batch)
+                name = "masks" if matrix is None else "matrix"
+                raise InputError(f"{name} is all zero, so b says nothing of the object.")
+            system, scale = system / peak, scale / peak
+            operators = (
+                partial(CodedDiffraction, system) if matrix is None else partial(Matrix, system, frame)
+            )
+
+        moduli = None
+        if object_magnitude is not None:
+            moduli = finite("object_magnitude", to_tensor("object_magnitude", object_magnitude))
+            if moduli.is_complex() or (moduli < 0).any():
+                raise InputError("object_magnitude is complex or negative, but must be abs(x).")
+            moduli = _rows("object_magnitude", moduli.to(values), batch, frame)
+            moduli = moduli / per_image(torch.where(scale > 0, scale, 1), moduli)
+        inside = None if inside is None or inside.all() else inside
+        return cls(values, scale, measured, inside, moduli, cache(operators), frame, box, batch)
+
+    def __len__(self) -> int:
+        return len(self.signed)
 
     def __getitem__(self, rows: slice | Tensor) -> Self:
-        b, valid = self.b[rows], None if self.valid is None else self.valid[rows]
-        return replace(self, b=b, scale=self.scale[rows], valid=valid, batch=(len(b),))
+        return take_rows(self, rows)
+
+    @property
+    def b(self) -> Tensor:
+        return self.signed.clamp_min(0)
 
     def operator(self, constraint: Constraint) -> Operator:
-        real = constraint != "complex"
-        return (
-            Fourier(self.shape, self.b.shape[1:], real)
-            if self.masks is None
-            else CodedDiffraction(self.masks, real)
-        )
+        return self.operators(constraint != "complex")
+
+    def problem(self, constraint: Constraint) -> Problem:
+        problem = Problem.of(self.operator(constraint), constraint, self.signed, self.valid)
+        return replace(problem, support=self.support, object_magnitude=self.object_magnitude)
+
+    def framed(self, solved: Tensor) -> Tensor:
+        """Return rows on the `box` in the user's frame and batch."""
+        whole = solved.new_zeros(len(solved), *self.frame)
+        whole[(..., *self.box)] = solved
+        return whole.view(*self.batch, *self.frame)
 
 
-def _geometry(
-    b: Tensor, shape: Sequence[int] | int | None, masks: Tensor | None
-) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _geometry(b: Tensor, shape: Sequence[int] | int | None, masks: Tensor | None) -> tuple[Shape, Shape]:
     """Return the shapes of one object and of its measurement."""
     found = tuple(b.shape)
     if masks is not None:
@@ -103,11 +169,26 @@ def _geometry(
     return sides, pattern
 
 
-def _measured(valid: Array, b: Tensor) -> Tensor:
-    flags = to_tensor("valid", valid).to(b.device)
+def _flags(name: str, array: Array, batch: Shape, shape: Shape, beside: Tensor) -> Tensor:
+    flags = to_tensor(name, array).to(beside.device)
     if not ((flags == 0) | (flags == 1)).all():
-        raise InputError("valid must hold only true and false, or 1 and 0.")
+        raise InputError(f"{name} must hold only true and false, or 1 and 0.")
+    flags = _rows(name, flags == 1, batch, shape)
+    if not flags.flatten(1).any(1).all():
+        what, where = ("pattern", "b was measured") if name == "valid" else ("object", "it may be nonzero")
+        raise InputError(f"{name} is false on a whole {what}. It must be true where {where}.")
+    return flags
+
+
+def _rows(name: str, values: Tensor, batch: Shape, shape: Shape) -> Tensor:
     try:
-        return (flags == 1).expand(b.shape)
+        return values.expand(*batch, *shape).reshape(-1, *shape)
     except RuntimeError as error:
-        raise InputError(f"valid has shape {tuple(flags.shape)}, but b has {tuple(b.shape)}.") from error
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}, but must fit {(*batch, *shape)}."
+        ) from error
+
+
+def _bounds(support: Tensor) -> tuple[slice, ...]:
+    """Return the smallest box around a support. What lies outside it then counts as oversampling."""
+    return tuple(slice(int(places.min()), int(places.max()) + 1) for places in support.nonzero(as_tuple=True))

@@ -8,13 +8,14 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialize
 
-from deepphasecut.errors import InputError, check_choice
+from deepphasecut.errors import InputError, check_choice, suggestion
 from deepphasecut.files import replacing
 from deepphasecut.networks import MODELS, Generators
 from deepphasecut.physics.problem import CONSTRAINTS
 
 FORMAT = 1
 FILE_NAME = "model.safetensors"
+SHIPPED = ("photos", "mri", "beads")
 _KEY = "deepphasecut"  # a single key, since safetensors writes several in a random order
 
 
@@ -34,13 +35,26 @@ def save(model: Generators, path: Path) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Generators:
-    """Return the model of a run folder or a weights file, ready for `reconstruct`."""
+    """Return the model of a run folder, a weights file or a name in `SHIPPED`, ready for `reconstruct`."""
     file = Path(path).expanduser()
     file = file / FILE_NAME if file.is_dir() else file
-    if not file.is_file():
-        raise InputError(
-            f"There is no model at {file}. Give a run folder of `make train`, or its {FILE_NAME}."
-        )
+    if file.is_file():
+        return _read(file)
+    if path in SHIPPED:
+        return load_shipped(str(path))
+    raise InputError(
+        f"There is no model at {file}.{suggestion(str(path), SHIPPED)} Give a run folder of `make train`, "
+        f"its {FILE_NAME}, or one of {', '.join(SHIPPED)}."
+    )
+
+
+def load_shipped(name: str) -> Generators:
+    model = _read(Path(__file__).parent / "shipped" / f"{name}.safetensors")
+    model.shipped_as = name
+    return model
+
+
+def _read(file: Path) -> Generators:
     try:
         with safe_open(file, "pt") as stored:
             description = json.loads((stored.metadata() or {})[_KEY])

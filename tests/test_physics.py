@@ -55,7 +55,7 @@ def test_hio_update_is_equation_13(rng):
     projected = numpy_projection(field, b).real
     allowed = np.pad(np.ones((4, 5), bool), ((0, 4), (0, 5))) & (projected >= 0)
     problem = Problem.of(Fourier((4, 5), real=True), "nonnegative", torch.from_numpy(b)[None])
-    found = hio_update(problem, torch.from_numpy(field)[None])[0]
+    found = hio_update(problem, torch.tensor(field)[None])[0]
     np.testing.assert_allclose(found, np.where(allowed, projected, field - 0.9 * projected), atol=1e-12)
 
 

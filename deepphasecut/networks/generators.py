@@ -1,6 +1,7 @@
 """The frame that both models share: equations 22 to 24."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import ClassVar, NamedTuple, Self
 
 import torch
@@ -48,6 +49,7 @@ class Generators(nn.Module, ABC):
         self.parts = parts
         self.channels = 2 if constraint == "complex" else 1
         self.simulated = False
+        self.shipped_as = ""
 
     @abstractmethod
     def pose(self, b: Tensor, shape: tuple[int, ...], valid: Tensor | None) -> Problem:
@@ -71,6 +73,7 @@ class Generators(nn.Module, ABC):
         shape: tuple[int, ...] | None = None,
         valid: Tensor | None = None,
         effort: Effort = Effort(),  # noqa: B008 (it is immutable)
+        support: Tensor | None = None,
     ) -> Estimate:
         """Reconstruct from whole patterns, shaped (images, height, width)."""
         shape = shape or (b.shape[1] // 2, b.shape[2] // 2)
@@ -79,7 +82,7 @@ class Generators(nn.Module, ABC):
         b = b / torch.where(peak > 0, peak, 1)
         scale = scale_of(b, shape[0] * shape[1])
         b, scale = b / torch.where(scale > 0, scale, 1), peak * scale
-        problem = self.pose(b, shape, valid)
+        problem = replace(self.pose(b, shape, valid), support=support)
         spectrum = self.estimate_spectrum(problem, b, valid, effort)
         field = problem.operator.inverse(impose_magnitude(problem, spectrum))
         image = self.refine(problem, field)

@@ -1,6 +1,7 @@
 """What the data say, without the truth: which constraints they allow, and whether an answer fits."""
 
 import math
+from enum import IntEnum
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ SLACK = {True: 1.06, False: 1.2}
 """The factor by which a residual may pass the estimated noise, with and without Friedel pairs to show it."""
 LOUDEST_NOISE = 0.25
 """Wrong objects reach residuals not far above this, so a fit to noisier data shows nothing."""
+LEAST_REDUNDANCY = 1.2
 
 
 def allowed_constraints(operator: Operator, b: Tensor, valid: Tensor | None) -> tuple[Constraint, ...]:
@@ -43,32 +45,35 @@ def contradicted(operator: Operator, residuals: Tensor, b: Tensor, valid: Tensor
 
 def residual(operator: Operator, x: Tensor, b: Tensor, valid: Tensor | None) -> Tensor:
     """Return ‖|A x| − b‖ / ‖b‖ over the valid pixels of whole patterns, and 0 for a blank one."""
-    magnitude = torch.fft.fftn(operator.embed(x), dim=operator.axes, norm="ortho").abs()
-    return _rms(magnitude - b, valid) / _rms(b, valid).clamp_min(torch.finfo(b.dtype).tiny)
+    return _rms(operator.magnitudes(x) - b, valid) / _rms(b, valid).clamp_min(torch.finfo(b.dtype).tiny)
 
 
-def redundancy(operator: Operator, valid: Tensor | None, b: Tensor) -> Tensor:
+def redundancy(problem: Problem) -> Tensor:
     """Return the number of independent measurements for each real unknown, for each image."""
-    valid = torch.ones_like(b, dtype=torch.bool) if valid is None else valid
-    if operator.real_field:
-        equations = (valid | operator.mirror(valid)).flatten(1).sum(1) / 2
-    else:
-        equations = valid.flatten(1).sum(1).float()
+    operator = problem.operator
+    measured = problem.weigh(torch.ones_like(problem.magnitude)).ceil()
+    equations = operator.total(measured) / (2 if operator.real_field else 1)
     if isinstance(operator, CodedDiffraction):
         equations *= torch.linalg.matrix_rank(operator.masks.flatten(1)) / len(operator.masks)
-    return equations / (operator.pixels if operator.real else 2 * operator.pixels)
+    pixels = operator.pixels if problem.support is None else problem.support.flatten(1).sum(1)
+    return equations / (pixels * (1 if operator.real or problem.object_magnitude is not None else 2))
 
 
-def converged(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Tensor:
-    """Tell where the residual is down at the noise, in a measurement that determines the object."""
+class Cause(IntEnum):
+    """Why an image has not converged."""
+
+    NONE = 0
+    STALLED = 1
+    NOISY = 2
+    ONE_DIMENSIONAL = 3
+    UNLIT = 4
+    UNDERDETERMINED = 5
+
+
+def diagnose(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Tensor:
+    """Return each image's `Cause`. There is none if it fits to the noise, and the fit determines it."""
     operator = problem.operator
-    ratio = redundancy(operator, valid, b)
-    determined = ratio > 1.2
-    if isinstance(operator, CodedDiffraction):
-        determined &= (operator.exposure > 0).all()
-    elif sum(side > 1 for side in operator.shape) < 2:
-        determined &= False
-
+    ratio = redundancy(problem)
     noise = estimate_noise(operator, b, valid) / _rms(b, valid)
     if noise.isnan().any():
         # No redundancy shows the noise directly. It is then what the nearest best fit leaves unexplained.
@@ -78,7 +83,33 @@ def converged(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> T
         unexplained = residual(operator, fitted, b, valid) / (1 - 1 / ratio).sqrt()
         noise = torch.where(noise.isnan(), unexplained, noise)
     at_the_noise = residual(operator, x, b, valid) <= (SLACK[operator.real_field] * noise).clamp_min(EXACT)
-    return determined & at_the_noise & (noise < LOUDEST_NOISE)
+
+    causes = torch.where(at_the_noise, Cause.NONE, Cause.STALLED)
+    causes[~(noise < LOUDEST_NOISE)] = Cause.NOISY
+    if isinstance(operator, CodedDiffraction) and not operator.lit:
+        causes[:] = Cause.UNLIT
+    plain = isinstance(operator, Fourier) and problem.object_magnitude is None
+    if plain and sum(side > 1 for side in operator.shape) < 2:
+        causes[:] = Cause.ONE_DIMENSIONAL
+    else:
+        # With the object's magnitude, one whole pattern has just as many equations as there are phases.
+        causes[ratio < (LEAST_REDUNDANCY if problem.object_magnitude is None else 1)] = Cause.UNDERDETERMINED
+    return causes
+
+
+def explain(cause: Cause, operator: Operator) -> str:
+    scarce = (
+        "Too few masks, or too few that differ" if isinstance(operator, CodedDiffraction) else "Too few rows"
+    )
+    return {
+        Cause.NONE: "",
+        Cause.STALLED: "The residual is above the noise. More starts, or another method, may help.",
+        Cause.NOISY: "Noise, or what no object explains, is over a quarter of the signal.",
+        Cause.ONE_DIMENSIONAL: "Many 1-D signals share one Fourier magnitude. Masks tell them apart.",
+        Cause.UNLIT: "Some pixels are 0 in every mask, so nothing measures them.",
+        Cause.UNDERDETERMINED: f"{'Too little oversampling' if isinstance(operator, Fourier) else scarce}: "
+        f"it takes {LEAST_REDUNDANCY} independent measurements for each unknown.",
+    }[cause]
 
 
 def _rms(values: Tensor, valid: Tensor | None) -> Tensor:

@@ -74,8 +74,8 @@ def _level_of_lines(
 ) -> Tensor:
     """Turn the summed variance of each whole line of intensities into a σ, by shot noise's 4σ²·Σ b²."""
     levels = [b.new_full((len(b), 1), math.nan)]
-    for axis, side, length in zip(operator.axes, operator.shape, operator.grid, strict=True):
-        if isinstance(operator, Fourier) and length // 2 >= side:
+    for axis in operator.axes if isinstance(operator, Fourier) else ():
+        if operator.grid[axis] // 2 >= operator.shape[axis]:
             level = variance(axis) / (4 * b.square().sum(axis))
             level = level if valid is None else torch.where(valid.all(axis), level, math.nan)
             levels.append(level.nan_to_num(math.nan, math.nan).reshape(len(b), -1))

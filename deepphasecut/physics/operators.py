@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from types import EllipsisType
 
 import torch
@@ -15,6 +16,9 @@ class Operator(ABC):
     With a real field, `adjoint` is the adjoint for the inner product of the whole spectrum, in which most
     stored pixels count twice: see `total`.
     """
+
+    exposure: Tensor | float = 1.0
+    """A diagonal that bounds AᴴA. For Fourier and coded patterns it is all of AᴴA."""
 
     def __init__(self, shape: Sequence[int], pattern: Sequence[int], real: bool, real_field: bool) -> None:
         self.shape = tuple(shape)
@@ -34,24 +38,36 @@ class Operator(ABC):
     def extract(self, field: Tensor) -> Tensor:
         """Return E⁺ y: the object whose field is nearest."""
 
-    @abstractmethod
     def add_embedded(self, field: Tensor, x: Tensor, weight: float = 1) -> Tensor:
         """Add `weight` · E x to the field, in place."""
+        return field.add_(self.embed(x), alpha=weight)
 
-    @abstractmethod
+    def replace_object(self, field: Tensor, x: Tensor, where: Tensor | None) -> Tensor:
+        """Make x the field's object, in place. `where` is 1 on the pixels to replace, and 0 on the rest."""
+        change = x - self.extract(field)
+        return self.add_embedded(field, change if where is None else change * where)
+
     def adjoint(self, spectrum: Tensor) -> Tensor:
         """Return Aᴴ Y, or its real part for real objects."""
+        return self.pseudoinverse(spectrum) * self.exposure
+
+    def magnitudes(self, x: Tensor) -> Tensor:
+        """Return |A x| on the whole pattern."""
+        field = self.embed(x)
+        return (_fft(field, self.axes) if self.real_field else self.transform(field)).abs()
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.transform(self.embed(x))
 
     def transform(self, field: Tensor) -> Tensor:
-        fft = torch.fft.rfftn if self.real_field else torch.fft.fftn
-        return fft(field, dim=self.axes, norm="ortho")
+        if self.real_field:
+            return torch.fft.rfftn(field, dim=self.axes, norm="ortho")
+        return _fft(field, self.axes)
 
     def inverse(self, spectrum: Tensor) -> Tensor:
-        ifft = torch.fft.irfftn if self.real_field else torch.fft.ifftn
-        return ifft(spectrum, s=self.grid, dim=self.axes, norm="ortho")
+        if self.real_field:
+            return torch.fft.irfftn(spectrum, s=self.grid, dim=self.axes, norm="ortho")
+        return _fft(spectrum, self.axes, torch.fft.ifftn)
 
     def pseudoinverse(self, spectrum: Tensor) -> Tensor:
         return self.extract(self.inverse(spectrum))
@@ -76,7 +92,7 @@ class Fourier(Operator):
     ) -> None:
         super().__init__(shape, pattern or [2 * side for side in shape], real, real_field=real)
         self.support: tuple[EllipsisType | slice, ...] = (..., *(slice(side) for side in self.shape))
-        margins = [outer - inner for inner, outer in zip(self.shape, self.pattern, strict=True)]
+        margins = [outer - side for side, outer in zip(self.shape, self.pattern, strict=True)]
         self._padding = [amount for margin in reversed(margins) for amount in (0, margin)]
 
     def embed(self, x: Tensor) -> Tensor:
@@ -89,8 +105,10 @@ class Fourier(Operator):
         field[self.support].add_(x, alpha=weight)
         return field
 
-    def adjoint(self, spectrum: Tensor) -> Tensor:
-        return self.pseudoinverse(spectrum)
+    def replace_object(self, field: Tensor, x: Tensor, where: Tensor | None) -> Tensor:
+        inside = field[self.support]
+        inside.copy_(x) if where is None else inside.lerp_(x, where)
+        return field
 
 
 class CodedDiffraction(Operator):
@@ -99,8 +117,10 @@ class CodedDiffraction(Operator):
     def __init__(self, masks: Tensor, real: bool = False) -> None:
         super().__init__(masks.shape[1:], masks.shape, real, real_field=real and not masks.is_complex())
         self.masks = masks
-        self.exposure = masks.abs().square().sum(0)  # the diagonal of AᴴA, which is all of it
-        self._unmasks = torch.where(self.exposure > 0, masks.conj() / self.exposure, 0)
+        exposure = energy(masks).sum(0)
+        self.lit = bool((exposure > 0).all())
+        self.exposure = exposure.clamp_min(1e-30)
+        self._unmasks = (masks.conj() / self.exposure).resolve_conj()
         self._mask_axis = -masks.ndim
 
     def embed(self, x: Tensor) -> Tensor:
@@ -110,16 +130,59 @@ class CodedDiffraction(Operator):
         x = (self._unmasks * field).sum(self._mask_axis)
         return x.real if self.real else x
 
-    def add_embedded(self, field: Tensor, x: Tensor, weight: float = 1) -> Tensor:
-        return field.add_(self.embed(x), alpha=weight)
+
+class Matrix(Operator):
+    """A x = matrix @ x.flatten(). Its field is its spectrum."""
+
+    def __init__(self, matrix: Tensor, shape: Sequence[int], real: bool = False) -> None:
+        super().__init__(shape, matrix.shape[:1], real, real_field=False)
+        self.matrix = matrix.to(matrix.dtype.to_complex())
+
+    @cached_property
+    def exposure(self) -> float:  # type: ignore[override]
+        return float(torch.linalg.matrix_norm(self.matrix, 2)) ** 2
+
+    @cached_property
+    def _inverse_gram(self) -> Tensor:
+        # Forming AᴴA squares the condition number, so it is done in double precision.
+        matrix = self.matrix.to(torch.complex128)
+        gram = matrix.mH @ matrix
+        return torch.linalg.pinv(gram.real if self.real else gram, hermitian=True)
+
+    def embed(self, x: Tensor) -> Tensor:
+        return x.flatten(-len(self.shape)).to(self.matrix.dtype) @ self.matrix.T
+
+    def extract(self, field: Tensor) -> Tensor:
+        x = self.adjoint(field)
+        flat = x.flatten(-len(self.shape)).to(self._inverse_gram.dtype)
+        return (flat @ self._inverse_gram.T).to(x.dtype).view(x.shape)
 
     def adjoint(self, spectrum: Tensor) -> Tensor:
-        return self.pseudoinverse(spectrum) * self.exposure
+        x = (spectrum.conj() @ self.matrix).conj().resolve_conj().unflatten(-1, self.shape)
+        return x.real if self.real else x
+
+    def transform(self, field: Tensor) -> Tensor:
+        return field.clone()
+
+    def inverse(self, spectrum: Tensor) -> Tensor:
+        return spectrum
+
+
+def _fft(values: Tensor, axes: tuple[int, ...], transform: Callable[..., Tensor] = torch.fft.fftn) -> Tensor:
+    # Once a plane outgrows the cache, MKL is faster one axis at a time.
+    if values.is_cpu and len(axes) == 2 and values.shape[-2] * values.shape[-1] >= 2**18:
+        values, axes = transform(values, dim=axes[:1], norm="ortho"), axes[1:]
+    return transform(values, dim=axes, norm="ortho")
 
 
 def per_image(values: Tensor, beside: Tensor) -> Tensor:
     """Give one value for each image the trailing axes that it needs to broadcast with `beside`."""
     return values.reshape(*values.shape, *[1] * (beside.ndim - values.ndim))
+
+
+def inner(first: Tensor, second: Tensor) -> Tensor:
+    """Return the real inner product of each pair of rows."""
+    return torch.linalg.vecdot(first.flatten(1), second.flatten(1)).real
 
 
 def energy(values: Tensor) -> Tensor:

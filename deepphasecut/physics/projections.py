@@ -18,8 +18,10 @@ def phase(values: Tensor) -> Tensor:
 
 def impose_magnitude(problem: Problem, spectrum: Tensor) -> Tensor:
     """Return b ⊙ phase(spectrum). Unmeasured pixels keep their values."""
-    imposed = phase(spectrum) * problem.magnitude
-    return imposed if problem.weight is None else torch.where(problem.weight > 0, imposed, spectrum)
+    magnitude, unmeasured = problem.factors
+    imposed = phase(spectrum)
+    imposed = imposed * magnitude if imposed.requires_grad else imposed.mul_(magnitude)
+    return imposed if unmeasured is None else imposed.addcmul_(spectrum, unmeasured)
 
 
 def project_magnitude(problem: Problem, field: Tensor) -> Tensor:
@@ -30,7 +32,14 @@ def project_magnitude(problem: Problem, field: Tensor) -> Tensor:
 
 def constrain(problem: Problem, x: Tensor) -> Tensor:
     """Return the nearest object that meets the constraint."""
-    return x.clamp_min(0) if problem.constraint == "nonnegative" else x
+    x = x.clamp_min(0) if problem.constraint == "nonnegative" else x
+    x = x if problem.object_magnitude is None else phase(x) * problem.object_magnitude
+    return confine(problem, x)
+
+
+def confine(problem: Problem, x: Tensor) -> Tensor:
+    """Return x on its support, and 0 elsewhere."""
+    return x if problem.inside is None else x * problem.inside
 
 
 def object_of(problem: Problem, field: Tensor) -> Tensor:
@@ -39,15 +48,13 @@ def object_of(problem: Problem, field: Tensor) -> Tensor:
 
 
 def hio_update(problem: Problem, field: Tensor, beta: float = 0.9) -> Tensor:
-    """Return the next field of hybrid input-output, equation 13: p where it is allowed, else y − β·p."""
+    """Advance a field in place by hybrid input-output, equation 13: p where it is allowed, else y − β·p."""
     operator = problem.operator
     projected = project_magnitude(problem, field)
-    field = field.sub(projected, alpha=beta)
-    inside = operator.extract(projected)
-    change = inside - operator.extract(field)
+    x, allowed = operator.extract(projected), problem.inside
     if problem.constraint == "nonnegative":
-        change *= inside >= 0
-    return operator.add_embedded(field, change)
+        allowed = confine(problem, torch.ge(x, 0, out=x.new_empty(x.shape)))
+    return operator.replace_object(field.sub_(projected, alpha=beta), x, allowed)
 
 
 def relaxed_update(
@@ -60,4 +67,4 @@ def relaxed_update(
     operator = problem.operator
     projected = project_magnitude(problem, field)
     x = constrain(problem, prior(torch.lerp(operator.extract(field), operator.extract(projected), 2.0)))
-    return operator.add_embedded(torch.add(beta * field, projected, alpha=1 - 2 * beta), x, beta), x
+    return operator.add_embedded(projected.mul_(1 - 2 * beta).add_(field, alpha=beta), x, beta), x

@@ -26,7 +26,10 @@ def coarser(problem: Problem) -> Problem:
 
     brightness = math.sqrt(math.prod(coarse.grid) / math.prod(fine.grid))
     weight = None if problem.weight is None else lowest(problem.weight)
-    return Problem(coarse, problem.constraint, lowest(problem.magnitude) * brightness, weight)
+    support = problem.support
+    if support is not None:
+        support = torch.nn.functional.adaptive_max_pool2d(support.float(), coarse.shape) > 0
+    return Problem(coarse, problem.constraint, lowest(problem.magnitude) * brightness, weight, support)
 
 
 def enlarge(x: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -1,20 +1,30 @@
 """First guesses, made from the measurement alone."""
 
+import math
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.operators import energy, per_image
+from deepphasecut.hardware import chunk_size
+from deepphasecut.physics.operators import energy, inner, per_image
 from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.projections import confine
+from deepphasecut.progress import tracked
+
+Attempt = Callable[[Problem, Tensor], tuple[Tensor, Tensor]]
+"""Takes a problem and its `random_objects`. Returns objects, and what is to be kept of the best one."""
 
 
-def random_objects(problem: Problem, starts: int, seed: int) -> Tensor:
+def random_objects(problem: Problem, starts: int, seed: int | torch.Generator) -> Tensor:
     """Return uniform noise in [0, 1) for a problem that was `repeated` for `starts`.
 
     All images share the same starts, so that an image's result doesn't depend on its place in a batch.
     """
-    generator = torch.Generator().manual_seed(seed)
-    noise = torch.rand(starts, *problem.operator.shape, dtype=problem.dtype, generator=generator)
-    return torch.cat([noise.to(problem.magnitude.device)] * (len(problem) // starts))
+    generator = seed if isinstance(seed, torch.Generator) else torch.Generator().manual_seed(seed)
+    shape = problem.operator.shape
+    noise = torch.stack([torch.rand(shape, dtype=problem.dtype, generator=generator) for _ in range(starts)])
+    return noise.to(problem.magnitude.device).repeat(len(problem) // starts, *[1] * len(shape))
 
 
 def scaled_to_fit(problem: Problem, x: Tensor) -> Tensor:
@@ -25,18 +35,54 @@ def scaled_to_fit(problem: Problem, x: Tensor) -> Tensor:
     return x * per_image(torch.where(found > 0, wanted / found, 0).sqrt(), x)
 
 
-def spectral_start(problem: Problem, x: Tensor, iterations: int = 100) -> Tensor:
-    """Return Wirtinger flow's start: the leading eigenvector of A⁺ diag(T(b²)) A, found from `x`.
+def random_start(problem: Problem, noise: Tensor) -> Tensor:
+    """Return the field of `random_objects`, on the support and with the measured energy."""
+    return problem.operator.embed(scaled_to_fit(problem, confine(problem, noise)))
+
+
+def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False, iterations: int = 40) -> Tensor:
+    """Return Wirtinger flow's start: the leading eigenvector of A⁺ diag(T(b²)) A, found from `noise`.
 
     T limits large intensities, since a few outliers would own the eigenvector. It saturates, as t/(t + 1) of
-    the intensity over its mean. With four masks, a hard truncation leaves 2-D images out of reach.
+    the intensity over its mean. `truncated` is the papers' choice: t up to 9, and 0 above. With four masks
+    that leaves 2-D images out of reach.
     """
     operator = problem.operator
-    intensity = problem.magnitude.square()
-    weights = intensity / (intensity + intensity.mean(operator.pattern_axes, keepdim=True)).clamp_min(1e-30)
-    # Centring the other eigenvalues near 0 speeds the power iteration.
-    weights = problem.weigh(weights - 0.35)
+    measured = operator.total(problem.weigh(torch.ones_like(problem.magnitude)))
+    mean = operator.total(problem.weigh(problem.magnitude.square())) / measured
+    t = problem.magnitude.square() / per_image(mean, problem.magnitude).clamp_min(1e-30)
+    weights = problem.weigh(t * (t <= 9) / 9 if truncated else t / (t + 1)).to(t.dtype.to_complex())
+
+    # Chebyshev's recurrence damps the eigenvalues from 0 to the Rayleigh quotient, and lifts those above.
+    x = confine(problem, noise - noise.mean(operator.axes, keepdim=True))
+    previous = torch.zeros_like(x)
     for _ in range(iterations):
-        x = operator.pseudoinverse(weights * operator(x))
-        x = x / x.abs().amax(operator.axes, keepdim=True).clamp_min(1e-30)
+        image = confine(problem, operator.pseudoinverse(weights * operator(x)))
+        exposed = x * operator.exposure
+        size = inner(exposed, x).clamp_min(1e-30)
+        quarter = per_image(inner(exposed, image) / size, x) * (0.97 / 4)
+        length = per_image(size.sqrt(), x)
+        x, previous = (image - quarter * (2 * x + quarter * previous)) / length, x / length
     return scaled_to_fit(problem, x)
+
+
+def best_start(problem: Problem, starts: int, seed: int, attempt: Attempt, copies: int = 1) -> Tensor:
+    """Return what `attempt` keeps of each image's best start. As many starts run at once as suit the device.
+
+    `copies` is how many patterns one start holds.
+    """
+    pixels = len(problem) * copies * math.prod(problem.operator.pattern)
+    at_once = chunk_size(problem.magnitude.device, pixels)
+    generator = torch.Generator().manual_seed(seed)
+    least = best = None
+    for first in tracked(range(0, starts, at_once), "Starts"):
+        count = min(at_once, starts - first)
+        trials = problem.repeated(count)
+        x, kept = attempt(trials, random_objects(trials, count, generator))
+        misfit, place = trials.misfit(x).nan_to_num(math.inf).view(-1, count).min(1)
+        kept = kept[place + count * torch.arange(len(problem), device=place.device)]
+        if least is not None and best is not None:
+            kept, misfit = torch.where(per_image(misfit < least, kept), kept, best), misfit.minimum(least)
+        best, least = kept, misfit
+    assert best is not None
+    return best

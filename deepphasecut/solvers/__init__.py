@@ -1,20 +1,32 @@
-"""The classical solvers, by name."""
+"""The classical solvers, by name.
 
-from typing import Protocol
+A solver takes a `Problem` and returns one object for each of its rows. Its keyword arguments are the options
+that `reconstruct` lets through to it, and their defaults are its paper's protocol.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 from torch import Tensor
 
-from deepphasecut.physics.problem import Problem
 from deepphasecut.solvers.alternating_ml import alternating_ml
-from deepphasecut.solvers.hio import hio
+from deepphasecut.solvers.phasecut import phasecut
+from deepphasecut.solvers.phaselift import phaselift
+from deepphasecut.solvers.phasemax import phasemax
+from deepphasecut.solvers.projections import project
+from deepphasecut.solvers.red import on_red, prdeep
+from deepphasecut.solvers.wirtinger_flow import wirtinger_flow
 
-
-class Solver(Protocol):
-    """Returns one object for each row of the problem. The defaults are its paper's protocol."""
-
-    def __call__(
-        self, problem: Problem, *, iterations: int = ..., starts: int = ..., seed: int = ...
-    ) -> Tensor: ...
-
-
-SOLVERS: dict[str, Solver] = {"hio": hio, "alternating-ml": alternating_ml}
+SOLVERS: dict[str, Callable[..., Tensor]] = {
+    "er": partial(project, "er"),
+    "gs": partial(project, "er"),  # The problem's constraint is then the object's magnitude.
+    "hio": partial(project, "hio"),
+    "raar": partial(project, "raar"),
+    "phasecut": phasecut,
+    "phaselift": phaselift,
+    "prdeep": prdeep,
+    "on-red": on_red,
+    "alternating-ml": alternating_ml,
+    "wirtinger-flow": wirtinger_flow,
+    "phasemax": phasemax,
+}

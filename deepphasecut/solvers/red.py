@@ -1,0 +1,94 @@
+"""Regularisation by denoising: minimise ½‖b − |Ax|‖² + (λ/2)·xᵀ(x − D(x)), from HIO's answer."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics.operators import CodedDiffraction, Fourier, energy, per_image
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.projections import constrain, object_of
+from deepphasecut.solvers.descent import run
+from deepphasecut.solvers.projections import project
+
+Denoise = Callable[[Tensor, Tensor], Tensor]
+"""Takes objects of RMS 0.5, which is that of a picture in [0, 1], and one σ for each."""
+LEVELS = (50 / 255, 40 / 255, 20 / 255, 10 / 255)
+STRENGTH = {True: 0.5, False: 1.0}
+"""λ is this times the noise over the denoiser's level, for plain patterns and for the rest."""
+
+
+def prdeep(
+    problem: Problem,
+    *,
+    denoiser: Denoise,
+    noise: Tensor,
+    iterations: int = 200,
+    starts: int = 10,
+    seed: int = 0,
+) -> Tensor:
+    """prDeep (Metzler and others, 2018): accelerated proximal gradient, at four falling levels of D."""
+    x = project("hio", problem, starts=starts, seed=seed)
+    for level in LEVELS:
+        pull = _prior(problem, x, denoiser, noise, level)
+        x = run(_accelerated(problem, x, pull), iterations, len(x), settled=1e-3)
+    return x
+
+
+def _accelerated(problem: Problem, x: Tensor, pull: Callable[[Tensor], Tensor]) -> Iterator[Tensor]:
+    ahead = x
+    for iteration in count():
+        x, previous = pull(object_of(problem, problem.operator.embed(ahead))), x
+        ahead = torch.lerp(previous, x, 1 + iteration / (iteration + 3))
+        yield x
+
+
+def on_red(
+    problem: Problem,
+    *,
+    denoiser: Denoise,
+    noise: Tensor,
+    iterations: int = 200,
+    starts: int = 10,
+    seed: int = 0,
+) -> Tensor:
+    """On-RED (Wu and others, 2019): plain gradient steps at one level, each on a random half of the masks."""
+    x = project("hio", problem, starts=starts, seed=seed)
+    pull = _prior(problem, x, denoiser, noise, LEVELS[2])
+
+    def iterates(x: Tensor) -> Iterator[Tensor]:
+        generator = torch.Generator().manual_seed(seed)
+        while True:
+            part = _random_half(problem, generator)
+            change = object_of(part, part.operator.embed(x)) - x
+            x = pull(x + change * part.operator.exposure / problem.operator.exposure)
+            yield x
+
+    return run(iterates(x), iterations, len(x), settled=1e-3)
+
+
+def _random_half(problem: Problem, generator: torch.Generator) -> Problem:
+    operator = problem.operator
+    if not isinstance(operator, CodedDiffraction):
+        return problem
+    chosen = torch.randperm(len(operator.masks), generator=generator)[::2].to(operator.masks.device)
+    return replace(
+        problem,
+        operator=CodedDiffraction(operator.masks[chosen], operator.real),
+        magnitude=problem.magnitude[:, chosen],
+        weight=None if problem.weight is None else problem.weight[:, chosen],
+    )
+
+
+def _prior(
+    problem: Problem, x: Tensor, denoiser: Denoise, noise: Tensor, level: float
+) -> Callable[[Tensor], Tensor]:
+    """Return RED's proximal step, (x + λ·D(x))/(1 + λ), for objects as bright as x."""
+    scale = (2 * energy(x).flatten(1).mean(1).sqrt()).clamp_min(1e-30)
+    noise = torch.where(noise.isnan(), problem.misfit(x), noise)
+    noise = noise / (scale * torch.as_tensor(problem.operator.exposure).mean().sqrt())
+    weight = per_image(STRENGTH[isinstance(problem.operator, Fourier)] * noise / level, x)
+    sigma, scale = torch.full_like(scale, level), per_image(scale, x)
+    return lambda x: constrain(problem, (x + weight * scale * denoiser(x / scale, sigma)) / (1 + weight))
