@@ -1,42 +1,102 @@
 """Reading the 2-D frames of a file, whatever its format."""
 
+import gzip
+import struct
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL.Image import DecompressionBombError
+from scipy.io.matlab import MatReadError
 
 from deepphasecut.errors import InputError
-from deepphasecut.formats.frames import Source
-from deepphasecut.formats.hdf5 import read_hdf5
-from deepphasecut.formats.npy import read_npy
-from deepphasecut.formats.pictures import read_picture, read_tiff
+from deepphasecut.formats.frames import Source, Stack, check_size
+from deepphasecut.formats.hdf5 import open_hdf5
+from deepphasecut.formats.matlab import open_matlab
+from deepphasecut.formats.npy import open_npy, open_npz
+from deepphasecut.formats.pictures import open_picture, open_tiff
+
+Reader = Callable[[Source, str | None], AbstractContextManager[Stack]]
 
 PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
-READERS: dict[str, Callable[[Source], Iterator[np.ndarray]]] = {
-    ".png": read_picture,
-    ".jpg": read_picture,
-    ".jpeg": read_picture,
-    ".tif": read_tiff,
-    ".tiff": read_tiff,
-    ".npy": read_npy,
-    ".h5": read_hdf5,
-    ".hdf5": read_hdf5,
+READERS: dict[str, Reader] = {
+    ".png": open_picture,
+    ".jpg": open_picture,
+    ".jpeg": open_picture,
+    ".tif": open_tiff,
+    ".tiff": open_tiff,
+    ".npy": open_npy,
+    ".h5": open_hdf5,
+    ".hdf5": open_hdf5,
 }
+"""The formats that are collected from a folder of images."""
+ALL_READERS = READERS | {
+    ".npz": open_npz,
+    ".mat": open_matlab,
+    **dict.fromkeys((".cxi", ".nxs", ".nx", ".hdf"), open_hdf5),
+}
+MOST_UNPACKED_BYTES = 2**32
 # What the libraries raise on a damaged file. Pillow's PNG reader does raise SyntaxError.
-_DAMAGE = (OSError, ValueError, EOFError, SyntaxError, DecompressionBombError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    *(OSError, ValueError, EOFError, SyntaxError, TypeError, LookupError, RuntimeError, struct.error),
+    *(DecompressionBombError, MatReadError, zipfile.BadZipFile, zlib.error),
+)
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
+    """Turn the errors of a damaged file into one that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        cause = error.strerror if isinstance(error, FileNotFoundError | PermissionError) else error
+        raise InputError(f"{source} can't be read: {cause}") from error
+
+
+@contextmanager
+def open_stack(source: Source, dataset: str | None = None) -> Iterator[Stack]:
+    """Open a file, and read no more than its header. Read its frames under `naming`."""
+    packed = source.suffix.lower() == ".gz"
+    reader = ALL_READERS.get(Path(source.stem if packed else source.name).suffix.lower())
+    if reader is None:
+        raise InputError(f"{source} is not of a known format: {', '.join(ALL_READERS)}.")
+    with ExitStack() as held:
+        with naming(source):
+            if isinstance(source, Path) and source.stat().st_size == 0:
+                raise ValueError("it is empty")
+            stack = held.enter_context(
+                reader(held.enter_context(_unpacked(source)) if packed else source, dataset)
+            )
+        yield stack
 
 
 def read_frames(source: Source) -> Iterator[np.ndarray]:
     """Yield each frame in turn: grey, finite, and float32 or complex64. Pictures' white is 1."""
-    reader = READERS.get(source.suffix.lower())
-    if reader is None:
-        raise InputError(f"{source} is not of a known format: {', '.join(READERS)}.")
-    try:
-        for frame in reader(source):
+    with open_stack(source) as stack, naming(source):
+        check_size(len(stack), *stack.shape[-2:])
+        for stored in stack.frames():
+            frame = np.array(stored, np.complex64 if np.iscomplexobj(stored) else np.float32)
             if not np.isfinite(frame).all():
                 raise ValueError("it holds NaN or infinite values")
-            yield frame
-    except _DAMAGE as error:
-        raise InputError(f"{source} can't be read: {error}") from error
+            yield frame / stack.white
+
+
+@contextmanager
+def _unpacked(source: Source) -> Iterator[Path]:
+    """Readers jump about in a file, and gzip starts over at each jump back."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, source.stem)
+        with source.open("rb") as file, gzip.open(file) as packed, path.open("wb") as unpacked:
+            while block := packed.read(2**20):
+                if unpacked.tell() >= MOST_UNPACKED_BYTES:
+                    raise ValueError(
+                        f"it is past the limit of {MOST_UNPACKED_BYTES:,} bytes. Unpack it first"
+                    )
+                unpacked.write(block)
+        yield path

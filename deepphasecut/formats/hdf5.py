@@ -1,28 +1,81 @@
-"""HDF5 files that hold one data set of images."""
+"""HDF5, and so CXI and NeXus: finding the frames among groups and links."""
 
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import h5py
-import numpy as np
+import hdf5plugin  # noqa: F401 (importing it registers the detectors' compression filters)
 
-from deepphasecut.formats.frames import Source, frames_of, holds_images
+from deepphasecut.formats.conventions import stated_in, text_of
+from deepphasecut.formats.frames import Source, Stack, stack_of
+from deepphasecut.formats.named import candidates, choose
 
-SMALLEST_SIDE = 5
-"""Smaller arrays are metadata, such as an affine matrix."""
+MOST_LINKS = 100_000
+_CXI_DEFAULT = re.compile(r"/entry_\d+/data_\d+/data")
 
 
-def read_hdf5(source: Source) -> Iterator[np.ndarray]:
+@contextmanager
+def open_hdf5(source: Source, dataset: str | None) -> Iterator[Stack]:
     with h5py.File(str(source), "r", locking=False) as file:
-        names: list[str] = []
-        file.visit(names.append)
-        found = [
-            item
-            for item in map(file.get, names)
-            if isinstance(item, h5py.Dataset)
-            and holds_images(item)
-            and sorted(item.shape)[-2] >= SMALLEST_SIDE
-        ]
-        if len(found) != 1:
-            listed = ", ".join(item.name for item in found) or "none"
-            raise ValueError(f"it must hold exactly one data set of images, but has {listed}")
-        yield from frames_of(found[0])
+        items = _items(file)
+        arrays = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
+        images = candidates(arrays)
+        defaults = [name for name in images if _is_default(name, items)]
+        for name in (name for name, item in items.items() if item is None):
+            if _may_be_needed(name, dataset, bool(defaults)):
+                raise ValueError(f"{name} is a broken link, to {_target(file, name)}")
+        first_names = {arrays[name]: name for name in reversed(defaults or images)}
+        name = choose(sorted(first_names.values()), arrays, dataset)
+        _check_sources(arrays[name])
+        aliases = [name, *(other for other, array in arrays.items() if array == arrays[name])]
+        yield replace(stack_of(arrays[name], name), stated=stated_in(items, aliases))
+
+
+def _items(file: h5py.File) -> dict[str, h5py.HLObject | None]:
+    """Return what each path leads to, through links of every kind. A broken one leads to None."""
+    items: dict[str, h5py.HLObject | None] = {"": file}
+    waiting = [("", file, {file["/"]})]
+    while waiting:
+        path, group, above = waiting.pop()
+        for key in group:
+            item = items[f"{path}/{key}"] = group.get(key)
+            if isinstance(item, h5py.Group) and item not in above:
+                waiting.append((f"{path}/{key}", item, above | {item}))
+        if len(items) > MOST_LINKS:
+            raise ValueError(f"it is past the limit of {MOST_LINKS:,} groups and data sets")
+    return items
+
+
+def _is_default(name: str, items: dict[str, h5py.HLObject | None]) -> bool:
+    """Tell whether CXI's layout or NeXus's `signal` attribute points to this data set."""
+    parent, _, last = name.rpartition("/")
+    signal = text_of(getattr(items[parent], "attrs", {}).get("signal"))
+    return bool(_CXI_DEFAULT.fullmatch(name)) or signal == last
+
+
+def _may_be_needed(link: str, dataset: str | None, has_default: bool) -> bool:
+    if link.endswith(("mask", "dark")):
+        return True
+    if dataset is not None:
+        return f"/{dataset.strip('/')}/".startswith(f"{link}/")
+    return not has_default or "/data" in link
+
+
+def _target(file: h5py.File, name: str) -> str:
+    link = file.get(name, getlink=True)
+    return f"{link.path} in {link.filename}" if isinstance(link, h5py.ExternalLink) else link.path
+
+
+def _check_sources(array: h5py.Dataset) -> None:
+    """HDF5 reads the missing parts of a virtual data set as blank frames, without a word."""
+    own = Path(array.file.filename)
+    for part in array.virtual_sources() if array.is_virtual else ():
+        path = own if part.file_name == "." else own.parent / part.file_name
+        if path.is_file():
+            with h5py.File(path, "r", locking=False) as file:
+                if file.get(part.dset_name) is not None:
+                    continue
+        raise ValueError(f"{array.name} has a broken link, to {part.dset_name} in {part.file_name}")

@@ -1,0 +1,84 @@
+"""Where zero frequency lies."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, signal
+
+SYMMETRIC = 0.75
+"""The share of the speckle contrast that Friedel mates have in common, for an object that is nearly real."""
+
+
+class Symmetry(NamedTuple):
+    centre: tuple[float, ...]
+    share: float
+    """Of the speckle contrast, without the noise: 1 for a real object, and near 0 for a random phase."""
+
+
+def in_corner(amplitude: np.ndarray) -> bool:
+    """Tell whether zero frequency is at index 0. The brightest pixels then wrap around every edge."""
+    for axis, side in enumerate(amplitude.shape):
+        profile = np.moveaxis(amplitude, axis, 0).reshape(side, -1).sum(1)
+        if abs(np.angle(np.fft.fft(profile)[1])) > np.pi / 4:
+            return False
+    return True
+
+
+def centroid(intensity: np.ndarray, valid: np.ndarray) -> tuple[float, ...]:
+    """Return the centre at which the object's phase has no overall tilt. Missing pixels are filled in."""
+    filled = np.where(valid, intensity, local_mean(intensity, valid, 9)).clip(0)
+    return tuple(map(float, ndimage.center_of_mass(filled)))
+
+
+def friedel_symmetry(intensity: np.ndarray, valid: np.ndarray) -> Symmetry:
+    """Return the point about which the valid pixels are the most nearly symmetric, to a fraction of a pixel.
+
+    Pixels k and s − k are mates about s/2, so convolutions compare the mates of every centre at once.
+    """
+    # The fourth root keeps the few brightest pixels from deciding alone.
+    level = intensity.clip(0) ** 0.25
+    level = np.where(valid, level - level[valid].mean(), 0)
+    power = signal.fftconvolve(level**2, valid.astype(float))
+    enough = power > 0.4 * power.max()
+    likeness = np.where(enough, signal.fftconvolve(level, level), -1) / np.where(enough, power, 1)
+    best = np.unravel_index(likeness.argmax(), likeness.shape)
+
+    centre = []
+    for axis, index in enumerate(best):
+        before, peak, after = likeness[(*best[:axis], slice(None), *best[axis + 1 :])].take(
+            [index - 1, index, index + 1], mode="wrap"
+        )
+        bend = 2 * peak - before - after
+        centre.append(float(index + ((after - before) / (2 * bend) if bend > 0 else 0)) / 2)
+
+    def mates(values: np.ndarray) -> np.ndarray:
+        offsets = [index + 1 - side for index, side in zip(best, values.shape, strict=True)]
+        return ndimage.shift(np.flip(values), offsets, order=0)
+
+    paired = valid & mates(valid)
+    contrast = level - local_mean(level, valid, max(9, min(valid.shape) // 6))
+    whole = neighbour_covariance(contrast, paired)
+    unshared = neighbour_covariance(contrast - mates(contrast), paired) / 2
+    return Symmetry(tuple(centre), float(np.clip(1 - unshared / whole, 0, 1)) if whole > 0 else 0.0)
+
+
+def local_mean(values: np.ndarray, valid: np.ndarray, width: int) -> np.ndarray:
+    """Return the mean of the valid pixels in a window about each pixel."""
+    share = ndimage.uniform_filter(valid.astype(float), width | 1)
+    return ndimage.uniform_filter(np.where(valid, values, 0), width | 1) / share.clip(1e-6)
+
+
+def neighbour_covariance(values: np.ndarray, valid: np.ndarray) -> float:
+    """Return the mean product of neighbours, which white noise adds nothing to."""
+    products, pairs = 0.0, 0
+    for axis in range(values.ndim):
+        lines, kept = np.moveaxis(values, axis, 0), np.moveaxis(valid, axis, 0)
+        both = kept[1:] & kept[:-1]
+        products, pairs = products + (lines[1:] * lines[:-1])[both].sum(), pairs + both.sum()
+    return products / max(pairs, 1)
+
+
+def radii(shape: tuple[int, ...], centre: tuple[float, ...]) -> np.ndarray:
+    """Return each pixel's distance from the centre, in cycles for each pixel of the object."""
+    steps = np.ix_(*((np.arange(side) - index) / side for side, index in zip(shape, centre, strict=True)))
+    return np.sqrt(sum(step**2 for step in steps))

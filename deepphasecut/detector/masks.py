@@ -1,0 +1,39 @@
+"""Which pixels a mask marks as bad, whichever way round it was written."""
+
+import numpy as np
+
+from deepphasecut.detector.recordings import Exposure
+from deepphasecut.errors import InputError
+
+FEW = 1 / 3
+"""Where nothing else tells, the bad pixels are the side of a mask that covers no more than this."""
+
+
+def masked(exposure: Exposure, marks: str | None) -> tuple[np.ndarray, str]:
+    """Return true where a pixel is bad, and how that was decided. `marks` is what non-zero stands for."""
+    if exposure.mask is None:
+        return np.zeros(exposure.values.shape, bool), "none"
+    marked = exposure.mask != 0
+    if marks is not None:
+        return marked == (marks == "bad"), f"non-zero is {marks}, as given"
+    if exposure.stated.marks_bad is not None:
+        return exposure.stated.marks_bad(exposure.mask), "by the file's convention"
+    for bad, meaning in ((marked, "bad"), (~marked, "good")):
+        if bad.any() and not bad.all() and _blank(exposure.values[bad]) and not _blank(exposure.values[~bad]):
+            return bad, f"non-zero is {meaning}, as the bad side holds no signal"
+    for bad, meaning in ((marked, "bad"), (~marked, "good")):
+        if 0 < bad.mean() <= FEW:
+            return bad, f"non-zero is {meaning}, as the bad side is the smaller"
+    cause = (
+        "is the same everywhere, so the pattern is either fully masked or not at all"
+        if marked.all() or not marked.any()
+        else f"is non-zero on {marked.mean():.0%} of the pixels, which may be the bad ones or the good"
+    )
+    raise InputError(
+        f"its mask {cause}. Give --mask-marks bad or --mask-marks good, for what non-zero means."
+    )
+
+
+def _blank(values: np.ndarray) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool((finite == finite[:1]).all())

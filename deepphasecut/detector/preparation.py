@@ -1,0 +1,194 @@
+"""From a stored pattern to the magnitudes that solvers take, with a line of report for each step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deepphasecut.detector import centres, defects
+from deepphasecut.detector.masks import masked
+from deepphasecut.detector.recordings import SHORTEST_SIDE, Exposure, sides
+from deepphasecut.detector.settings import Settings
+from deepphasecut.errors import InputError
+
+ON_A_PIXEL = 0.05
+"""A centre that is found this near to a pixel's middle is taken to be on it."""
+FULL_BIN = 0.7
+"""The share of its pixels that a bin needs."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    b: np.ndarray
+    """Magnitudes, with zero frequency at index 0. 0 where not valid."""
+    valid: np.ndarray
+    offset: tuple[float, ...]
+    """Where zero frequency truly is, within half a pixel of index 0."""
+    centre: tuple[float, ...]
+    """The same point in the stored pattern, as array indices."""
+    symmetry: float
+    """The share of the speckle contrast that Friedel mates have in common."""
+    metres: tuple[float, ...] | None
+    """The field of view along each axis, where the file gives the geometry."""
+    steps: dict[str, str]
+    """What each step found and did."""
+
+
+def prepare(exposure: Exposure, settings: Settings) -> Prepared:
+    steps: dict[str, str] = {}
+    intensity, valid = _intensities(exposure, settings, steps)
+
+    cornered, reason = _first(
+        (settings.origin and settings.origin == "corner", "as given"),
+        (exposure.stated.in_corner, "as the file says"),
+    )
+    given = settings.centre
+    if cornered is None:
+        # Hot pixels have no say, and a flat background cancels.
+        cornered, reason = (
+            centres.in_corner(np.sqrt(np.where(valid, intensity, 0).clip(0))),
+            "from the brightness",
+        )
+    steps["zero frequency"] = f"{'in the corner' if cornered else 'near the middle'}, {reason}"
+    shape = np.array(intensity.shape)
+    moved = shape // 2 * cornered
+    if cornered:
+        intensity, valid = np.fft.fftshift(intensity), np.fft.fftshift(valid)
+    if not settings.keep_dead:
+        valid = _without("dead", defects.dead(intensity, valid), valid, steps)
+
+    if given is not None and (given > shape - 1).any():
+        raise InputError(f"--centre {given} lies outside of its {sides(valid.shape)} pixels.")
+    stated = None if cornered else exposure.stated.centre
+    found, symmetry, reason = _centre(intensity, valid, stated, cornered)
+    centre, reason = (
+        (found, reason) if given is None else ((np.add(given, moved) + 0.5) % shape - 0.5, "as given")
+    )
+    steps["centre"] = f"{_point(centre - moved)}, {reason}"
+    if not settings.keep_dead:
+        valid = _without("beamstop", defects.shadowed(intensity, valid, tuple(centre)), valid, steps)
+
+    level = settings.background
+    level = defects.background(intensity, valid, tuple(centre)) if level is None else level
+    steps["background"] = f"{level:.4g} subtracted" if level else "none"
+    intensity, valid, offset = _window(intensity - level, valid, centre, settings)
+    steps["grid"] = f"{sides(valid.shape)}, binned by {settings.bin}, {valid.mean():.1%} measured"
+    b = np.sqrt(np.where(valid, intensity, 0).clip(0))
+    if not b.any():
+        raise InputError("no signal is left on its valid pixels, after the background and the cropping.")
+    metres = exposure.stated.metres if b.ndim == 2 else None
+    return Prepared(
+        b=np.fft.ifftshift(b),
+        valid=np.fft.ifftshift(valid),
+        offset=tuple(offset.tolist()),
+        centre=tuple((centre - moved).tolist()),
+        symmetry=symmetry,
+        metres=metres and tuple(length / settings.bin for length in metres),
+        steps=steps,
+    )
+
+
+def _intensities(
+    exposure: Exposure, settings: Settings, steps: dict[str, str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return intensities above the dark frame, and the pixels whose own values don't rule them out."""
+    kind, reason = _first((settings.kind, "as given"), (exposure.stated.kind, "as the file says"))
+    values = exposure.values
+    if np.iscomplexobj(values):
+        if kind == "intensity":
+            raise InputError(
+                "it is complex, so it doesn't hold intensities. --kind amplitude takes its modulus."
+            )
+        values, reason = np.abs(values), f"{reason} (the modulus of complex values)"
+    steps["kind"] = f"{kind}, {reason}"
+
+    def squared(stored: np.ndarray) -> np.ndarray:
+        stored = np.nan_to_num(stored.astype(float), posinf=0, neginf=0)
+        return stored * np.abs(stored) if kind == "amplitude" else stored
+
+    bad, reason = masked(exposure, settings.mask_marks)
+    valid = _without("mask", bad, np.ones_like(bad), steps)
+    steps["mask"] += f" ({reason})" * (exposure.mask is not None)
+    dark = np.zeros(()) if exposure.dark is None else exposure.dark
+    valid = _without("not finite", ~(np.isfinite(values) & np.isfinite(dark)), valid, steps)
+    raw = squared(values)
+    valid = _without("negative", defects.flagged(raw, valid), valid, steps)
+    intensity = raw - squared(dark)
+    steps["dark frame"] = "none" if exposure.dark is None else "subtracted"
+
+    limit, _ = _first((settings.saturation, ""), (exposure.stated.saturation, ""))
+    full = defects.saturated(raw, valid) if limit is None else values >= limit
+    spikes = np.zeros_like(valid) if settings.keep_hot else defects.hot(intensity, valid & ~full)
+    if limit is None:  # again, as the top of the range may have been that of flags or hot pixels
+        full |= defects.saturated(raw, valid & ~full & ~spikes)
+    valid = _without("hot", spikes, _without("saturated", full, valid, steps), steps)
+    if not (intensity[valid] > 0).any():
+        raise InputError("it is blank: none of its valid pixels is above zero.")
+    return intensity, valid
+
+
+def _without(step: str, bad: np.ndarray, valid: np.ndarray, steps: dict[str, str]) -> np.ndarray:
+    count = (bad & valid).sum()
+    steps[step] = f"{count:,} pixel(s) left out" if count else "none"
+    if count == valid.sum():
+        raise InputError(f"it is fully masked: no pixel is left after the step {step!r}.")
+    return valid & ~bad
+
+
+def _centre(
+    intensity: np.ndarray, valid: np.ndarray, stated: tuple[float, ...] | None, cornered: bool
+) -> tuple[np.ndarray, float, str]:
+    """Return the centre, the symmetry about it, and how it was found."""
+    symmetry = centres.friedel_symmetry(intensity, valid)
+    shape = np.array(valid.shape)
+    if stated is not None and (len(stated) != len(shape) or (abs(stated - shape / 2) >= shape / 2).any()):
+        stated = None
+    if symmetry.share >= centres.SYMMETRIC:
+        centre = np.array(symmetry.centre)
+        centre = np.where(abs(centre - centre.round()) < ON_A_PIXEL, centre.round(), centre)
+        wrong = stated is not None and abs(centre - stated).max() > 1
+        note = f", not the file's {_point(stated)}" if wrong else ""
+        return centre, symmetry.share, f"from Friedel symmetry ({symmetry.share:.0%}){note}"
+
+    centre, reason = np.array(centres.centroid(intensity, valid)), "from the centroid"
+    if stated is not None:
+        centre, reason = np.array(stated), "as the file says"
+    elif cornered or abs(centre - shape // 2).max() < 1:
+        centre, reason = shape // 2 * 1.0, "the array's own"
+    note = f"Friedel symmetry is only {symmetry.share:.0%}, and an error here tilts the object's phase"
+    return centre, symmetry.share, f"{reason}. {note}"
+
+
+def _window(
+    intensity: np.ndarray, valid: np.ndarray, centre: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Crop about the centre and sum bins. Return those, and the centre's offset from the middle bin."""
+    factor, stored = settings.bin, np.array(valid.shape)
+    if settings.crop is not None and (settings.crop > 2 * stored).any():
+        raise InputError(f"--crop {sides(settings.crop)} is over twice its {sides(valid.shape)} pixels.")
+    bins = np.array(settings.crop or stored) // factor
+    if bins.min() < SHORTEST_SIDE:
+        raise InputError(f"--crop and --bin leave {sides(tuple(bins))} pixels, under {SHORTEST_SIDE} a side.")
+    exact = centre - (factor - 1) / 2 - bins // 2 * factor
+    first = np.floor(exact + 0.5).astype(int)
+    spans = [start + np.arange(count * factor) for start, count in zip(first, bins, strict=True)]
+    window = np.ix_(*(span.clip(0, side - 1) for span, side in zip(spans, stored, strict=True)))
+    inside = valid[window]
+    for clipped, span in zip(window, np.ix_(*spans), strict=True):
+        inside = inside & (clipped == span)
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        blocks = values.reshape([length for count in bins for length in (count, factor)])
+        return blocks.sum(tuple(range(1, blocks.ndim, 2)))
+
+    share = summed(inside) / factor**valid.ndim
+    total = summed(np.where(inside, intensity[window], 0)) / share.clip(FULL_BIN)
+    return total, share >= FULL_BIN, (exact - first) / factor
+
+
+def _first(*choices: tuple[object, str]) -> tuple:
+    """Return the first value that is not None, with its reason."""
+    return next((choice for choice in choices if choice[0] is not None), (None, ""))
+
+
+def _point(indices: object) -> str:
+    return "(" + ", ".join(f"{index:.2f}" for index in np.asarray(indices)) + ")"

@@ -1,0 +1,70 @@
+"""Files of several named arrays: which holds the frames, and what the others say about them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from deepphasecut.errors import suggestion
+from deepphasecut.formats.frames import Kind, Stack, Stated, holds_images, stack_of
+
+SMALLEST_SIDE = 5
+"""Smaller arrays are metadata, such as an affine matrix."""
+_MASK = re.compile(r"(pixel_)?mask|valid")
+_DARK = re.compile(r"(data_)?dark")
+_OTHER = re.compile(r"support|flat_?field|data_white|data_error|errors|.*pixel_offset")
+
+
+def candidates(arrays: Mapping[str, Any]) -> list[str]:
+    """Return the names of the arrays of images. Masks and the like count only where there is no other."""
+    images = [
+        name
+        for name, array in arrays.items()
+        if holds_images(array) and sorted(array.shape)[-2] >= SMALLEST_SIDE
+    ]
+    helpers = (_MASK, _DARK, _OTHER)
+    return [name for name in images if not any(kind.fullmatch(_last(name)) for kind in helpers)] or images
+
+
+def choose(names: list[str], arrays: Mapping[str, Any], dataset: str | None) -> str:
+    """Return the name that the user asked for, or else the only one of `names`."""
+    listed = ", ".join(names) or "none"
+    if dataset is None:
+        if len(names) != 1:
+            advice = ". Name one with --dataset" if names else ""
+            raise ValueError(f"it must hold exactly one data set of images, but has {listed}{advice}")
+        return names[0]
+    for name in arrays:
+        if name.strip("/") == dataset.strip("/"):
+            return name
+    raise ValueError(f"it has no data set {dataset!r}.{suggestion(dataset, names)} Its images are: {listed}")
+
+
+def stated_by_names(name: str, beside: Mapping[str, Any]) -> Stated:
+    """Return what an array's own name says, and the names of its neighbours."""
+
+    def find(pattern: re.Pattern[str]) -> Stack | None:
+        for other, array in beside.items():
+            if pattern.fullmatch(_last(other)) and _last(other) != _last(name) and holds_images(array):
+                return stack_of(array, other)
+        return None
+
+    mask = find(_MASK)
+    says_valid = mask is not None and _last(mask.name) == "valid"
+    marks_bad = (lambda flags: flags == 0) if says_valid else None
+    return Stated(kind=kind_named(_last(name)), mask=mask, marks_bad=marks_bad, dark=find(_DARK))
+
+
+def named_stack(arrays: Mapping[str, Any], dataset: str | None) -> Stack:
+    name = choose(candidates(arrays), arrays, dataset)
+    return replace(stack_of(arrays[name], name), stated=stated_by_names(name, arrays))
+
+
+def kind_named(text: str) -> Kind | None:
+    if re.fullmatch(r"intensit(y|ies)|counts?|photons?|adu", text.lower()):
+        return "intensity"
+    return "amplitude" if re.fullmatch(r"(unphased )?(amplitude|magnitude)s?", text.lower()) else None
+
+
+def _last(name: str) -> str:
+    return name.rpartition("/")[2].lower()
