@@ -6,6 +6,7 @@ from deepphasecut.datamodules.celeba import CelebA
 from deepphasecut.datamodules.fastmri import FastMRI
 from deepphasecut.datamodules.folder import Folder
 from deepphasecut.datamodules.natural import Natural
+from deepphasecut.datamodules.phantoms import Phantoms
 from deepphasecut.datamodules.photos import Photos
 
 DATA_MODULES: dict[str, type[UnpairedData]] = {
@@ -14,5 +15,6 @@ DATA_MODULES: dict[str, type[UnpairedData]] = {
     "natural": Natural,
     "fastmri": FastMRI,
     "beads": Beads,
+    "phantoms": Phantoms,
     "folder": Folder,
 }

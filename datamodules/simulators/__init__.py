@@ -27,6 +27,7 @@ SIMULATORS = {
     "natural": Simulator(100, "DIV2K_train_HR/{:04}.png".format, drawings.write_leaves),
     "fastmri": Simulator(72, knees.name, knees.write),
     "beads": Simulator(20, "frame{:02}.png".format, microscope.write),
+    "phantoms": Simulator(216, knees.name, knees.write),
     "folder": Simulator(100, "leaves{:03}.png".format, drawings.write_leaves),
 }
 
