@@ -8,7 +8,7 @@ given = $(filter command,$(origin $1))
 option = $(if $(value $1),$(call quoted,--$2=$(value $1)))
 
 VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS SIZE MODEL EXPERIMENT RUN STEPS DEVICES ARGS \
-	PARTITION ACCOUNT NODES GPUS CPUS TIME DRY PICTURES PYTHON
+	PARTITION ACCOUNT NODES GPUS CPUS TIME DRY ENTITY PICTURES PYTHON
 unexport $(VARIABLES)
 UNKNOWN := $(strip $(foreach name,$(filter-out $(VARIABLES),$(.VARIABLES)),$(if $(call given,$(name)),$(name))))
 ifneq ($(UNKNOWN),)
@@ -22,8 +22,9 @@ TRAINING = $(call option,DATA,data) $(call option,DATA_DIR,data_dir) $(if $(filt
 	$(call option,MEASUREMENTS,measurements) $(call option,SIZE,size) $(call option,MODEL,model) \
 	$(call option,EXPERIMENT,experiment) $(call option,RUN,run) $(call option,STEPS,steps) \
 	$(call option,DEVICES,devices) $(ARGS)
+DRY_RUN = $(if $(filter 1,$(DRY)),--dry)
 
-.PHONY: help train submit evaluate test test-gpu test-slurm lint bench bench-gpu
+.PHONY: help train submit evaluate dashboard sync test test-gpu test-slurm lint bench bench-gpu
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -34,10 +35,16 @@ train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|fol
 submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GPUS=] [CPUS=] [TIME=] [DRY=1]
 	@$(BIN)/deepphasecut submit $(call option,PARTITION,partition) $(call option,ACCOUNT,account) \
 		$(call option,NODES,nodes) $(call option,GPUS,gpus) $(call option,CPUS,cpus) $(call option,TIME,time) \
-		$(if $(filter 1,$(DRY)),--dry) $(TRAINING)
+		$(DRY_RUN) $(TRAINING)
 
 evaluate: $(READY) ## Tables and pictures for a run, beside every baseline; it takes the variables of `make train`
 	@$(BIN)/deepphasecut evaluate $(TRAINING)
+
+dashboard: $(READY) ## Save a W&B workspace of the runs' charts [ENTITY=] [DRY=1] [ARGS=--wandb.project=]
+	@$(BIN)/deepphasecut dashboard $(call option,ENTITY,entity) $(DRY_RUN) $(TRAINING)
+
+sync: $(READY) ## Send an offline run to W&B [RUN=, or the variables of `make train`] [DRY=1]
+	@$(BIN)/deepphasecut sync $(DRY_RUN) $(TRAINING)
 
 test: $(READY) ## Run the tests [ARGS=]
 	$(BIN)/pytest $(ARGS)

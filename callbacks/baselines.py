@@ -55,12 +55,12 @@ class Baselines(Callback):
         """Return each baseline's outcome. The run folder keeps them for a resumed run."""
         if split not in self._outcomes:
             path = self.folder / f"baselines-{split}.pt"
-            if not path.exists():
-                solved = {name: asdict(self._solve(name, split, device)) for name in self.names}
+            stored = torch.load(path, weights_only=True) if path.exists() else {}
+            if missing := [name for name in self.names if name not in stored]:
+                stored |= {name: asdict(self._solve(name, split, device)) for name in missing}
                 with replacing(path) as partial:
-                    torch.save(solved, partial)
-            stored = torch.load(path, weights_only=True)
-            self._outcomes[split] = {name: Outcome(**outcome) for name, outcome in stored.items()}
+                    torch.save(stored, partial)
+            self._outcomes[split] = {name: Outcome(**stored[name]) for name in self.names}
         return self._outcomes[split]
 
     def _solve(self, name: str, split: str, device: torch.device) -> Outcome:

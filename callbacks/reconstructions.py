@@ -5,19 +5,20 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
-from PIL import Image
 
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.report.figures import reconstruction_sheet
-
-FOLDER = "pictures"
+from deepphasecut.report.charts import SHEET
+from deepphasecut.report.figures import reconstruction_sheet, save_png
+from deepphasecut.report.page import sheet_path
 
 
 class Reconstructions(Callback):
-    """Sends them to W&B, or keeps private ones in the run folder: even an offline run may be synced later."""
+    """Keeps them in the run folder. W&B gets no private ones: even an offline run may be synced later."""
 
-    def __init__(self, run: Path) -> None:
-        self.folder = run / FOLDER
+    def __init__(self, folder: Path, module: DeepPhaseCut, wandb: WandbLogger | None) -> None:
+        self.folder = folder
+        self.module = module
+        self.wandb = wandb
 
     def on_validation_batch_end(
         self,
@@ -28,14 +29,10 @@ class Reconstructions(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        assert isinstance(pl_module, DeepPhaseCut)
-        config = pl_module.config
-        loggers = [logger for logger in trainer.loggers if isinstance(logger, WandbLogger)]
-        if batch_idx > 0 or (config.sends_pictures and not loggers):
+        if batch_idx > 0:
             return
+        config, batches = self.module.config, self.module.batches
         sheet = reconstruction_sheet(batch.b, batch.x, outputs, config.simulated)
-        if config.sends_pictures:
-            loggers[0].log_image("val/reconstructions", [sheet], step=pl_module.batches)
-        else:
-            self.folder.mkdir(exist_ok=True)
-            Image.fromarray(sheet).save(self.folder / f"batch-{pl_module.batches:07}.png")
+        save_png(sheet, sheet_path(self.folder, batches))
+        if self.wandb and config.sends_pictures:
+            self.wandb.log_image(SHEET, [sheet], step=batches)

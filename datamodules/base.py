@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,8 +100,9 @@ class UnpairedData(LightningDataModule, ABC):
             return "complex"
         return "real" if any(images.signed for images in self.images.values()) else "nonnegative"
 
+    @cached_property
     def fingerprint(self) -> str:
-        """Return a digest of the prepared images that survives a move, and rounding on another processor."""
+        """A digest of the prepared images that survives a move, and rounding on another processor."""
         return ", ".join(
             f"{split} {len(images)} {images.shape} {np.abs(images.spread(64)).mean(dtype=np.float64):.4g}"
             for split, images in sorted(self.images.items())

@@ -17,8 +17,6 @@ PATCH = 100
 
 
 class Beads(UnpairedData):
-    layout = "It takes your own whole microscope frames, as PNG, JPEG or TIFF files. The paper's are private."
-
     def split(self) -> Splits:
         if max(self.shape) > PATCH:
             raise InputError(f"Beads are cut as {PATCH}×{PATCH} patches, so the size can't be {self.shape}.")

@@ -22,11 +22,6 @@ FIELD = 320
 
 
 class FastMRI(UnpairedData):
-    layout = (
-        "Request the knee set at https://fastmri.med.nyu.edu. Unpack it as singlecoil_train/file*.h5 and "
-        "singlecoil_val/file*.h5, or the same with multicoil. Either folder alone will do."
-    )
-
     def split(self) -> Splits:
         volumes = find(self.root, [".h5"])
         folders = {path: path.absolute().parent.name.lower() for path in volumes}

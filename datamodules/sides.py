@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from deepphasecut.batches import HeldOut
-from deepphasecut.config import Config, parse_size
+from deepphasecut.config import Config, checked_shape, parse_size
 from deepphasecut.datamodules import recorded
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.datamodules.sources import FEWEST, Splits
@@ -58,7 +58,7 @@ class RecordedSide:
 
     def __init__(self, path: Path, config: Config) -> None:
         self.path = path
-        self.shape = parse_size("{}x{}".format(*recorded.object_shape(path)), "Half of each pattern")
+        self.shape = checked_shape(recorded.object_shape(path), "Half of each pattern")
         if config.size and parse_size(config.size) != self.shape:
             raise InputError(f"SIZE is {config.size}, but {path} is of objects of {self.shape}.")
 

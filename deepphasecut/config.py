@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from deepphasecut.errors import InputError, check_choice
+from deepphasecut.layouts import LAYOUTS
 
-DATA_SETS = ("photos", "celeba", "natural", "fastmri", "beads", "folder")
+DATA_SETS = tuple(LAYOUTS)
 MODELS = ("unrolled", "paper")
-BASELINES = ("hio", "alternating-ml", "alternating-ml-coded")
+_SOLVERS = "er hio raar phasecut phaselift prdeep on-red alternating-ml wirtinger-flow phasemax"
+BASELINES = tuple(solver + kind for solver in _SOLVERS.split() for kind in ("", "-coded"))
 SIDES = (32, 1024)
 """The least and the most pixels along a side of a training image."""
 
@@ -100,7 +102,7 @@ class ValidationConfig:
     every_batches: int = 250
     images: int = 32
     alpha: float = 0.0
-    baselines: list[str] = field(default_factory=lambda: list(BASELINES))
+    baselines: list[str] = field(default_factory=lambda: ["hio", "alternating-ml", "alternating-ml-coded"])
 
 
 @dataclass
@@ -123,12 +125,14 @@ class WandbConfig:
     Attributes:
         mode: By default online if you are logged in, and else offline.
         project: The project that gets the run.
-        pictures: Whether W&B gets pictures. By default not those of `folder` or of `measurements`.
+        pictures: Whether W&B gets pictures. By default not those of your own data.
+        weights: Whether W&B gets the best weights. By default not those trained on your own data.
     """
 
     mode: Literal["auto", "offline", "disabled"] = "auto"
     project: str = "deepphasecut"
     pictures: bool | None = None
+    weights: bool | None = None
 
 
 @dataclass
@@ -142,7 +146,7 @@ class Config:
         measurements: A file of recorded magnitudes, which take the place of the measured side.
         size: Of the training images, such as 128 or 96x160. By default 64, or half that of `measurements`.
         model: unrolled or paper.
-        experiment: A YAML file of settings, or the name of an ablation in experiments/ablations.
+        experiment: A YAML file of settings, an ablation such as no-cycle, or a recipe as shipped/photos.
         run: The run folder. By default runs/DATA-MODEL.
         steps: Batches to train for. A larger number extends a finished run.
         epochs: Passes over the training images, in place of `steps`.
@@ -178,9 +182,18 @@ class Config:
         return "-".join(filter(None, parts))
 
     @property
+    def private(self) -> bool:
+        """Whether the data are the user's own, and not a published set or a simulation of one."""
+        own_frames = self.data == "beads" and not self.simulated
+        return self.data == "folder" or own_frames or bool(self.measurements)
+
+    @property
     def sends_pictures(self) -> bool:
-        private = self.data == "folder" or bool(self.measurements)
-        return not private if self.wandb.pictures is None else self.wandb.pictures
+        return not self.private if self.wandb.pictures is None else self.wandb.pictures
+
+    @property
+    def sends_weights(self) -> bool:
+        return not self.private if self.wandb.weights is None else self.wandb.weights
 
     def check(self) -> None:
         """Refuse values that no run could use."""
@@ -238,13 +251,20 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def parse_size(text: str, what: str = "The size") -> tuple[int, int]:
+def parse_size(text: str) -> tuple[int, int]:
     """Read "64" or "96x160", which is height by width."""
     match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[x×,*]\s*(\d{1,9})\s*)?", text.lower())
-    height, width = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
-    if not SIDES[0] <= min(height, width) <= max(height, width) <= SIDES[1]:
-        raise InputError(f"{what} is {text!r}, but must be like 64 or 96x160, from {SIDES[0]} to {SIDES[1]}.")
-    return height, width
+    if not match:
+        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160.")
+    return checked_shape((int(match[1]), int(match[2] or match[1])), "The size")
+
+
+def checked_shape(shape: tuple[int, int], what: str) -> tuple[int, int]:
+    if min(shape) < SIDES[0] or max(shape) > SIDES[1]:
+        raise InputError(
+            f"{what} is {shape[0]}×{shape[1]}, but must be from {SIDES[0]} to {SIDES[1]} a side."
+        )
+    return shape
 
 
 def flattened(settings: Any, name: str = "") -> dict[str, Any]:

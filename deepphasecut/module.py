@@ -41,6 +41,7 @@ class DeepPhaseCut(LightningModule):
         self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
         self.batches = 0  # Lightning's global_step counts two updates for each batch.
         self.skips = 0
+        self.verdicts: dict[str, Tensor] = {}
         self.latest: dict[str, float] = {}
 
     def training_step(self, batch: Batch, _: int) -> None:
@@ -60,7 +61,7 @@ class DeepPhaseCut(LightningModule):
             self.update(discriminating, terms["discriminators"])
 
         self.batches += 1
-        logged |= {f"loss/{name}": term.detach() for name, term in terms.items()}
+        logged |= {f"loss/{name}": term.detach() for name, term in terms.items()} | self.verdicts
         means = self.trainer.strategy.reduce(torch.stack(list(logged.values()))).tolist()
         self.record(dict(zip(logged, means, strict=True), learning_rate=rate))
 
@@ -99,11 +100,13 @@ class DeepPhaseCut(LightningModule):
         return terms
 
     def discriminator_loss(self, batch: Batch, measured: Estimate) -> Tensor:
-        """Return the sum of equations 30 and 31."""
-        terms = [
-            losses.discrimination(*discriminator(torch.cat([batch.x.abs(), fake.detach().abs()])).chunk(2))
-            for discriminator, fake in zip(self.discriminators, (measured.rough, measured.image), strict=True)
-        ]
+        """Return the sum of equations 30 and 31, and note the mean verdicts."""
+        terms, fakes = [], (measured.rough, measured.image)
+        for side, judge, made in zip("GH", self.discriminators, fakes, strict=True):
+            real, fake = judge(torch.cat([batch.x.abs(), made.detach().abs()])).chunk(2)
+            terms.append(losses.discrimination(real, fake))
+            for kind, verdicts in (("real", real), ("fake", fake)):
+                self.verdicts[f"discriminator/{side}/{kind}"] = verdicts.detach().float().mean()
         return torch.stack(terms).sum(0).mean()
 
     def gradient_shares(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:

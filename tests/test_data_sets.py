@@ -271,7 +271,9 @@ def test_bad_recordings_are_named(make_data, pictures, tmp_path, b, cause):
 
 
 @pytest.mark.parametrize("asked", [False, True])
-def test_private_pictures_reach_wandb_only_when_asked(tiny, pictures, tmp_path, capsys, asked):
+def test_private_pictures_reach_wandb_only_when_asked_and_without_weights(
+    tiny, pictures, tmp_path, capsys, asked
+):
     main(["simulate", str(pictures), f"--out={pictures / 'b.npy'}"])
     run, options = (
         tmp_path / "run",
@@ -279,7 +281,9 @@ def test_private_pictures_reach_wandb_only_when_asked(tiny, pictures, tmp_path, 
     )
     options += ["--steps=1", "--wandb.mode=offline", "--validation.baselines=[hio,alternating-ml-coded]"]
     assert main(tiny(run, *options, *["--wandb.pictures=true"] * asked)) == 0
-    assert bool(list((run / "wandb").rglob("*.png"))) == asked != (run / "pictures").exists()
+    kept = [path.read_bytes() for path in (run / "wandb").rglob("*") if path.is_file()]
+    assert any(file.startswith(b"\x89PNG") for file in kept) == asked
+    assert (run / "best.safetensors").read_bytes() not in kept and list(run.glob("pictures/*.png"))
     assert "val/residual/hio" in (run / "metrics.csv").read_text() and "residual" in capsys.readouterr().out
 
 

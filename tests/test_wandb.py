@@ -108,7 +108,7 @@ def test_a_logged_in_user_goes_online_unless_that_fails(monkeypatch, tmp_path, c
         started.append(mode)
         if mode == "online" and not reachable:
             raise wandb.errors.CommError("no route")
-        return Mock(url="https://wandb.test/run")
+        return Mock(url="https://wandb.test/run", dir=tmp_path / "files")
 
     monkeypatch.setattr(wandb, "login", lambda prompt, verify: not prompt)
     monkeypatch.setattr(wandb, "init", init)

@@ -10,10 +10,10 @@ from rich.progress import track
 
 from deepphasecut.datamodules.simulators import drawings, knees, microscope
 from deepphasecut.files import replacing
+from deepphasecut.layouts import MARK
 
 VERSION = 1
 """Raise this when a simulator changes."""
-MARK = "SIMULATED.txt"
 
 
 class Simulator(NamedTuple):

@@ -81,8 +81,9 @@ def _read(parser: ArgumentParser, *layers: Iterable[str], place: str = "") -> Na
 
 
 def _experiment_file(name: str) -> Path:
-    ablations = {path.stem: path for path in sorted((RECIPES / "ablations").glob("*.yaml"))}
-    path = ablations.get(name, Path(name).expanduser())
+    known = {path.stem: path for path in sorted(RECIPES.glob("ablations/*.yaml"))}
+    known |= {f"shipped/{path.stem}": path for path in sorted(RECIPES.glob("shipped/*.yaml"))}
+    path = known.get(name, Path(name).expanduser())
     if not path.is_file():
-        check_choice("experiment file or ablation", name, ablations)
+        check_choice("experiment file or name", name, known)
     return path

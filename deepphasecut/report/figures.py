@@ -1,20 +1,26 @@
 """Contact sheets of reconstructions."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
+import matplotlib
 import numpy as np
 import torch
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from matplotlib.colors import Normalize
+from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from deepphasecut.files import replacing
 from deepphasecut.metrics import score_batch
 from deepphasecut.physics.ambiguities import align
 
 ROWS = 6
 LARGEST_ERROR = 0.2
 """The top of the error pictures' scale, as a share of the truth's peak."""
+_CELL, _GAP, _HEADER = 144, 4, 76  # pixels
+_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
 
 
 @dataclass
@@ -24,6 +30,14 @@ class _Column:
     colours: str = "gray"
     limits: tuple[float, float] | tuple[None, None] = (0, 1)
     psnr: Tensor | None = None
+
+    def tile(self, row: int, side: int) -> Image.Image:
+        """Return one image in colour, with `side` pixels along its longer side."""
+        values = Normalize(*self.limits)(self.images[row].numpy())
+        tile = Image.fromarray(matplotlib.colormaps[self.colours](values, bytes=True)[..., :3])
+        scale = side / max(tile.size)
+        size = (max(1, round(scale * tile.width)), max(1, round(scale * tile.height)))
+        return tile.resize(size, Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.BOX)
 
 
 def reconstruction_sheet(
@@ -35,6 +49,33 @@ def reconstruction_sheet(
     also show their phase.
     """
     rows = torch.linspace(0, len(b) - 1, min(ROWS, len(b))).long()
+    title = "Held-out measurements" if x is None else "Held-out images, aligned to the truth"
+    return _draw(_columns(b, x, found, rows), "Simulated data. " * simulated + title)
+
+
+def reconstruction_strips(
+    b: Tensor, x: Tensor | None, found: Mapping[str, Tensor]
+) -> tuple[list[str], list[bytes]]:
+    """Return the titles of a sheet's columns, and a small row of it for each image, as a PNG file."""
+    columns = _columns(b, x, found, torch.arange(len(b)))
+    side = min(128, max(columns[-1].images.shape[1:]))
+    strips = [np.hstack([np.asarray(column.tile(row, side)) for column in columns]) for row in range(len(b))]
+    return [column.title.replace("\n", " ") for column in columns], list(map(_png, strips))
+
+
+def save_png(picture: np.ndarray, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_bytes(_png(picture))
+
+
+def _png(picture: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "PNG")
+    return file.getvalue()
+
+
+def _columns(b: Tensor, x: Tensor | None, found: Mapping[str, Tensor], rows: Tensor) -> list[_Column]:
     last = list(found)[-1]
     reference = (found[last] if x is None else x).cpu()[rows]
     peak = reference.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
@@ -58,38 +99,25 @@ def reconstruction_sheet(
     if reference.is_complex():
         for name, images in shown.items():
             columns.append(_Column(f"phase of\n{name}", images.angle(), "twilight", (-np.pi, np.pi)))
-    title = "Held-out measurements" if x is None else "Held-out images, aligned to the truth"
-    return _draw(columns, "Simulated data. " * simulated + title)
+    return columns
 
 
-def _draw(columns: list[_Column], title: str, cell: float = 1.5, header: float = 0.85) -> np.ndarray:
-    rows = len(columns[0].images)
-    height = cell * rows + header
-    figure = Figure(figsize=(cell * len(columns), height), dpi=96)
-    canvas = FigureCanvasAgg(figure)
-    figure.suptitle(title, y=1 - 0.06 / height, fontsize=11)
-    margins = {"left": 0.003, "right": 0.997, "bottom": 0.003, "top": 1 - header / height}
-    grid = figure.subplots(
-        rows, len(columns), squeeze=False, gridspec_kw=margins | {"wspace": 0.03, "hspace": 0.03}
-    )
-    for column, cells in zip(columns, grid.T, strict=True):
-        cells[0].set_title(column.title, fontsize=9)
-        for row, axes in enumerate(cells):
-            least, most = column.limits
-            axes.imshow(
-                column.images[row].numpy(), column.colours, vmin=least, vmax=most, interpolation="nearest"
-            )
-            axes.set_axis_off()
+def _draw(columns: list[_Column], title: str) -> np.ndarray:
+    """Paste the tiles. An axes of matplotlib for each would take most of a second."""
+    rows, height = len(columns[0].images), columns[-1].tile(0, _CELL - _GAP).height + _GAP
+    large, small = (ImageFont.truetype(_FONT, size) for size in (15, 12))
+    width = max(_CELL * len(columns), round(large.getlength(title)) + 2 * _GAP)
+    sheet = Image.new("RGB", (width, _HEADER + height * rows), "white")
+    pen = ImageDraw.Draw(sheet)
+    pen.text((width / 2, _GAP), title, "black", large, "ma")
+    for number, column in enumerate(columns):
+        middle = _CELL * number + _CELL // 2
+        pen.text((middle, _HEADER - _GAP), column.title, "black", small, "md", spacing=2, align="center")
+        for row in range(rows):
+            tile = column.tile(row, _CELL - _GAP)
+            left, top = middle - tile.width // 2, _HEADER + height * row
+            sheet.paste(tile, (left, top))
             if column.psnr is not None:
-                box = {"facecolor": "black", "alpha": 0.6, "pad": 1, "linewidth": 0}
-                axes.text(
-                    0.03,
-                    0.03,
-                    f"{column.psnr[row]:.1f} dB",
-                    c="w",
-                    size=8,
-                    bbox=box,
-                    transform=axes.transAxes,
-                )
-    canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+                corner, label = (left + _GAP, top + tile.height - _GAP), f"{column.psnr[row]:.1f} dB"
+                pen.text(corner, label, "white", small, "ld", stroke_width=2, stroke_fill="black")
+    return np.array(sheet)

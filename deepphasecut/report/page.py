@@ -1,24 +1,66 @@
-"""`report.html`: a run's table and picture in one self-contained file."""
+"""`report.html`: a run's charts, pictures and tables in one self-contained file."""
 
-import base64
-import io
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
-from rich.console import Console
-from rich.table import Table
+import numpy as np
 
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>DeepPhaseCut</title>
-<pre style="overflow-x: auto">{code}</pre>
-<img style="max-width: 100%" alt="Each method's images beside the truth" src="data:image/png;base64,PICTURE">
-</html>
-"""
+from deepphasecut.config import Config, flattened
+from deepphasecut.files import replacing
+from deepphasecut.report import charts, curves
+from deepphasecut.report.html import data_uri, render
+from deepphasecut.report.tables import Comparison
+from deepphasecut.report.worst import WorstFirst
+
+FILE_NAME = "report.html"
+PICTURES = "pictures"
+COMPARISON = "comparison.png"
+MOST_SHEETS = 8
+_PATHS = ("data_dir", "measurements", "experiment", "run")
 
 
-def page(table: Table, png: bytes) -> str:
-    console = Console(file=io.StringIO(), record=True, width=100)
-    console.print(table)
-    template = _PAGE.replace("PICTURE", base64.b64encode(png).decode())
-    return console.export_html(code_format=template, inline_styles=True)
+def sheet_path(folder: Path, batch: int) -> Path:
+    return folder / PICTURES / f"batch-{batch:07}.png"
+
+
+def shareable_settings(config: Config) -> dict[str, Any]:
+    """Return all but the paths, which can name patients."""
+    return {name: value for name, value in asdict(config).items() if name not in _PATHS}
+
+
+def write_report(
+    folder: Path,
+    config: Config,
+    batches: int,
+    history: Mapping[str, curves.Curve],
+    comparison: Comparison | None = None,
+) -> None:
+    """Show the run as it stands after `batches`. A finished one has its `comparison` on the test split."""
+    page = render(
+        "run.html",
+        config=config,
+        batches=batches,
+        comparison=comparison,
+        compared=data_uri((folder / COMPARISON).read_bytes()) if comparison else None,
+        sections=[
+            (section, curves.plots(section.charts, history, batches))
+            for section in charts.sections(config.validation.baselines)
+        ],
+        axes=curves,
+        sheets=_sheets(folder, batches),
+        worst=WorstFirst.load(folder / PICTURES),
+        data_uri=data_uri,
+        settings=flattened(shareable_settings(config)),
+    )
+    with replacing(folder / FILE_NAME) as partial:
+        partial.write_text(page, "utf-8")
+
+
+def _sheets(folder: Path, batches: int) -> dict[int, str]:
+    """Return a few validations' pictures, from the first to the last. Later ones are a dead job's."""
+    names = (path.stem.removeprefix("batch-") for path in (folder / PICTURES).glob("batch-*.png"))
+    found = sorted(int(name) for name in names if name.isdecimal() and int(name) <= batches)
+    places = np.linspace(0, len(found) - 1, min(MOST_SHEETS, len(found))).round().astype(int)
+    return {found[place]: data_uri(sheet_path(folder, found[place]).read_bytes()) for place in places}

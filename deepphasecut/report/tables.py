@@ -1,6 +1,7 @@
 """The table that sets methods side by side."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from rich import box
 from rich.table import Table
@@ -16,15 +17,40 @@ _COLUMNS = {
 }
 
 
-def comparison_table(title: str, rows: Mapping[str, tuple[Mapping[str, float], float | None]]) -> Table:
-    """Tabulate each method's `Quality` scores, and its seconds for an image where they are known."""
+Results = Mapping[str, tuple[Mapping[str, float], float | None]]
+"""Each method's `Quality` scores, and its seconds for an image where they are known."""
+
+
+class Comparison(NamedTuple):
+    """The table's text, for a terminal or a page."""
+
+    title: str
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def comparison(title: str, results: Results) -> Comparison:
     columns, caption = _COLUMNS, f"PSNR in dB. A mean counts an image as at most {PSNR_CAP:.0f} dB."
-    if not all("psnr_raw" in scores for scores, _ in rows.values()):
+    if not all("psnr_raw" in scores for scores, _ in results.values()):
         columns, caption = {"residual": ("residual", ".4f")}, "With no truth, only the fit can be scored."
-    table = Table("method", title=title, caption=caption, box=box.SIMPLE_HEAD, pad_edge=False, padding=0)
-    for heading in (*(heading for heading, _ in columns.values()), "ms an\nimage"):
-        table.add_column(heading, justify="right", min_width=7)
-    for method, (scores, seconds) in rows.items():
+    rows = []
+    for method, (scores, seconds) in results.items():
         cells = [format(scores[name], style) for name, (_, style) in columns.items()]
-        table.add_row(method, *cells, "" if seconds is None else f"{1000 * seconds:.0f}")
+        rows.append([method, *cells, "" if seconds is None else f"{1000 * seconds:.0f}"])
+    return Comparison(
+        title, caption, ["method", *(name for name, _ in columns.values()), "ms an\nimage"], rows
+    )
+
+
+def comparison_table(title: str, rows: Results) -> Table:
+    """Return the comparison for a terminal."""
+    text = comparison(title, rows)
+    table = Table(
+        text.headings[0], title=title, caption=text.caption, box=box.SIMPLE_HEAD, pad_edge=False, padding=0
+    )
+    for heading in text.headings[1:]:
+        table.add_column(heading, justify="right", min_width=7)
+    for row in text.rows:
+        table.add_row(*row)
     return table

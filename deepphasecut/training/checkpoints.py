@@ -19,10 +19,11 @@ from deepphasecut.datamodules import UnpairedData
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.training.loggers import MetricsFile
+from deepphasecut.training.metrics_file import MetricsFile
 
 FORMAT = 1
 LAST, PREVIOUS, BEST = "last.ckpt", "previous.ckpt", "best.ckpt"
+BEST_WEIGHTS = "best.safetensors"
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -44,7 +45,7 @@ class Checkpoints(Checkpoint):
     def __init__(self, folder: Path, module: DeepPhaseCut, data: UnpairedData) -> None:
         self.folder = folder
         self.module = module
-        self.facts = {"format": FORMAT, "data": data.fingerprint(), "batch_size": data.batch_size}
+        self.facts = {"format": FORMAT, "data": data.fingerprint, "batch_size": data.batch_size}
         self.best = -math.inf
         self._saved_at = time.monotonic()
 
@@ -77,6 +78,9 @@ class Checkpoints(Checkpoint):
         if self.module.skips > 2 and not ending:
             return  # The weights may be past saving, and must not push out the last good ones.
         _flush(trainer)
+        # Before the checkpoints: once they hold the best score, a resumed run doesn't beat it again.
+        if trainer.is_global_zero and BEST in names:
+            weights.save(self.module.generators, self.folder / BEST_WEIGHTS)
         for name in names:
             trainer.save_checkpoint(self.folder / "checkpoints" / name, weights_only=False)
         if trainer.is_global_zero:

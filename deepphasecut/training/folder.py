@@ -17,6 +17,9 @@ from deepphasecut.training.experiment import DEFAULTS
 FORMAT = 1
 CONFIG = "config.yaml"
 LOCK = ".lock"
+WANDB = "wandb"
+UNSENT = "unsent"
+"""Marks the W&B folder of an online job that gave up waiting for the service."""
 MAY_CHANGE = (
     "run",
     "steps",

@@ -1,130 +1,124 @@
-"""Where a run's numbers go: `metrics.csv` always, and W&B online or offline."""
+"""A run's place in W&B, online or offline."""
 
-import csv
 import os
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import BinaryIO, Literal
 
 import wandb
-from lightning.pytorch.loggers import Logger, WandbLogger
+from lightning.pytorch.loggers import WandbLogger
 
-from deepphasecut.callbacks.reconstructions import FOLDER
+from deepphasecut import weights
 from deepphasecut.config import Config
 from deepphasecut.files import replacing
+from deepphasecut.report.charts import AXIS
+from deepphasecut.report.page import PICTURES, shareable_settings
+from deepphasecut.training.folder import UNSENT, WANDB, sweep_trial
 
-PATHS = ("data_dir", "measurements", "experiment", "run")
-
-
-class MetricsFile(Logger):
-    """A CSV file with one row for each batch. Lightning's own deletes the file when a run resumes."""
-
-    name = "metrics"
-    version = 0
-
-    def __init__(self, path: Path, resumed_at: int) -> None:
-        self.path = path
-        self._written = resumed_at
-        self._columns: list[str] = []
-        self._pending: dict[int, dict[str, Any]] = {}
-
-    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        assert step is not None
-        self._pending.setdefault(step, {"batch": step}).update(
-            {name: f"{v:.6g}" for name, v in metrics.items()}
-        )
-
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """They are in config.yaml."""
-
-    def flush(self) -> None:
-        """Write what is pending: by appending, unless that would need a new column or repeat a batch."""
-        if not self._pending:
-            return
-        newest = max(self._pending)
-        names = dict.fromkeys(name for row in self._pending.values() for name in row)
-        if names.keys() <= set(self._columns) and min(self._pending) > self._written:
-            with self.path.open("a", newline="") as file:
-                csv.DictWriter(file, self._columns).writerows(self._pending.values())
-        else:
-            self._rewrite(list(names))
-        self._written = newest
-        self._pending = {}
-
-    def _rewrite(self, names: list[str]) -> None:
-        """Keep the rows up to the last known batch. Later ones, maybe cut short, are a dead job's."""
-        self.path.touch()
-        with (
-            replacing(self.path) as partial,
-            self.path.open(newline="") as old,
-            partial.open("w", newline="") as new,
-        ):
-            reader = csv.DictReader(old)
-            self._columns = list(dict.fromkeys([*(reader.fieldnames or []), *names]))
-            writer = csv.DictWriter(new, self._columns)
-            writer.writeheader()
-            for row in reader if self._written else ():
-                batch = int(row["batch"])
-                writer.writerow(row | self._pending.pop(batch, {}))
-                if batch >= self._written:
-                    break
-            writer.writerows(self._pending.values())
+FINISH_SECONDS = 60
 
 
 class BatchWandbLogger(WandbLogger):
-    """Puts numbers and pictures on one axis, the count of batches."""
+    """Puts numbers and pictures on one axis, the count of batches, and charts each batch once."""
 
-    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self.experiment.log({**metrics, "batch": step})
+    def __init__(self, run: wandb.Run, charted: BinaryIO) -> None:
+        """`charted` holds the last batch that W&B has. After a kill, that is past the checkpoint."""
+        super().__init__(experiment=run)
+        self._charted = charted
+        self._resumed_past = int(charted.read() or 0)
+
+    def log_metrics(self, metrics: Mapping[str, object], step: int | None = None) -> None:
+        assert step is not None
+        if step > self._resumed_past:
+            os.pwrite(self._charted.fileno(), b"%10d" % step, 0)
+        elif not any(name.startswith(("val/", "test/")) for name in metrics):
+            return  # Held-out scores always go: a kill may have come between them and their batch.
+        with _despite_outage():
+            self.experiment.log({**metrics, AXIS: step})
+
+    def log_weights(self, path: Path, name: str) -> None:
+        allowed = re.sub(r"[^\w.-]", "-", name[:64], flags=re.ASCII)
+        artifact = wandb.Artifact(f"{allowed}-{self.version}", "model")
+        artifact.add_file(str(path), weights.FILE_NAME, skip_cache=True)
+        with _despite_outage():
+            self.experiment.log_artifact(artifact, aliases=["best"])
 
 
 @contextmanager
-def wandb_logger(folder: Path, config: Config, known_id: str | None = None) -> Iterator[list[Logger]]:
+def wandb_logger(
+    folder: Path, config: Config, known_id: str | None = None
+) -> Iterator[BatchWandbLogger | None]:
     """Start or continue the folder's W&B run, say where it goes, and finish it on every way out."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     mode = os.environ.get("WANDB_MODE") if config.wandb.mode == "auto" else config.wandb.mode
-    sent = "charts and pictures" if config.sends_pictures else "charts"
     if not config.sends_pictures:
-        print(f"Pictures stay in {folder / FOLDER}. To send them to W&B, add --wandb.pictures=true.")
+        print(f"Pictures stay in {folder / PICTURES}. To send them to W&B, add --wandb.pictures=true.")
     if mode == "disabled":
-        print(f"W&B is disabled, so {sent} go nowhere.")
-        yield []
+        print("W&B is disabled.")
+        yield None
         return
 
-    run, reason = None, "W&B is offline"
-    if mode not in ("offline", "dryrun"):
+    home = folder / WANDB
+    home.mkdir(exist_ok=True)
+    (home / "charted").touch()
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    # Left to itself, W&B would keep an offline run's artifacts in the user's home for ever.
+    os.environ["WANDB_DATA_DIR"] = str(home.absolute())
+    with (home / "charted").open("rb+") as charted:
+        run, status = _connect(folder, config, known_id, online=mode not in ("offline", "dryrun")), 1
+        try:
+            run.define_metric(AXIS)
+            run.define_metric("*", step_metric=AXIS)
+            yield BatchWandbLogger(run, charted)
+            status = 0
+        finally:
+            _finish(run, status)
+
+
+def _finish(run: wandb.Run, status: int) -> None:
+    unsent = Path(run.dir).with_name(UNSENT)
+    try:
+        run.finish(exit_code=status)
+    except TimeoutError:
+        unsent.touch()
+        print("W&B has not taken all of the run yet. `make sync` sends the rest.")
+
+
+@contextmanager
+def _despite_outage() -> Iterator[None]:
+    """Tables and weights are artifacts, for which W&B calls its service at once. Training must go on."""
+    try:
+        yield
+    except wandb.Error as error:
+        print(f"W&B misses a table or the weights, which the run folder has: {error}")
+
+
+def _connect(folder: Path, config: Config, known_id: str | None, online: bool) -> wandb.Run:
+    sent = "charts and pictures" if config.sends_pictures else "charts"
+    reason = "W&B is offline"
+    if online:
         try:
             if wandb.login(prompt=False, verify=False):
                 run = _start(folder, config, known_id, "online")
-                print(f"The {sent} go to {run.url}")
+                print(f"The {sent} go to {run.url}" + " (and the best weights)" * config.sends_weights)
+                return run
             reason = "You are not logged in to W&B"
         except wandb.Error as error:
             reason = f"W&B can't be used online ({error})"
             wandb.teardown()
-    if run is None:
-        run = _start(folder, config, known_id, "offline")
-        print(f"{reason}, so {sent} stay in {folder / 'wandb'}.")
-    status = 1
-    try:
-        run.define_metric("batch")
-        run.define_metric("*", step_metric="batch")
-        yield [BatchWandbLogger(experiment=run)]
-        status = 0
-    finally:
-        run.finish(exit_code=status)
+    print(f"{reason}, so {sent} stay in {folder / WANDB}. `make sync` sends them later.")
+    return _start(folder, config, known_id, "offline")
 
 
 def _start(
     folder: Path, config: Config, known_id: str | None, mode: Literal["online", "offline"]
 ) -> wandb.Run:
-    identity = folder / "wandb" / "id"
+    identity = folder / WANDB / "id"
     if not identity.exists():
-        identity.parent.mkdir(exist_ok=True)
         with replacing(identity) as partial:
-            partial.write_text(known_id or secrets.token_hex(6))
+            partial.write_text(known_id or sweep_trial() or secrets.token_hex(6))
     # Paths can name patients. So no folder, command line or console output is sent.
     settings = wandb.Settings(
         console="off",
@@ -133,7 +127,8 @@ def _start(
         save_code=False,
         silent=True,
         init_timeout=30,
-        finish_timeout=60,
+        finish_timeout=FINISH_SECONDS,
+        finish_timeout_raises=True,
     )
     return wandb.init(
         project=config.wandb.project,
@@ -142,6 +137,6 @@ def _start(
         dir=folder,
         mode=mode,
         resume="allow" if mode == "online" else None,
-        config={name: value for name, value in asdict(config).items() if name not in PATHS},
+        config=shareable_settings(config),
         settings=settings,
     )

@@ -11,14 +11,19 @@ from lightning.pytorch.loggers import Logger
 from deepphasecut import weights
 from deepphasecut.callbacks.baselines import Baselines
 from deepphasecut.callbacks.reconstructions import Reconstructions
+from deepphasecut.callbacks.report import Report
+from deepphasecut.callbacks.throughput import Throughput
+from deepphasecut.callbacks.worst import WorstImages
 from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES, UnpairedData
 from deepphasecut.errors import InputError
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.training.checkpoints import Checkpoints, Resumed, resume_point
+from deepphasecut.report import page
+from deepphasecut.training.checkpoints import BEST_WEIGHTS, Checkpoints, Resumed, resume_point
 from deepphasecut.training.cluster import Placement, make_trainer, requeue
 from deepphasecut.training.folder import claimed, run_folder, write_config
-from deepphasecut.training.loggers import MetricsFile, wandb_logger
+from deepphasecut.training.loggers import wandb_logger
+from deepphasecut.training.metrics_file import metrics_files
 from deepphasecut.training.progress import Progress
 from deepphasecut.training.signals import Signals
 from deepphasecut.training.stopping import StopOnSignal
@@ -53,17 +58,23 @@ def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack)
     stop, baselines = StopOnSignal(signals), Baselines(data, folder)
     callbacks: list[Callback] = [stop, Checkpoints(folder, module, data)]
     loggers: list[Logger] = []
+    wandb = None
     if leader:
         write_config(folder, config, data.batch_size)
         for note in data.notes:
             print(note)
-        loggers = [MetricsFile(folder / "metrics.csv", data.first_batch)]
-        loggers += stack.enter_context(wandb_logger(folder, config, resumed.wandb_id))
-        callbacks += [baselines, Reconstructions(folder), Progress(module)]
+        loggers, history = metrics_files(folder, data.first_batch)
+        wandb = stack.enter_context(wandb_logger(folder, config, resumed.wandb_id))
+        loggers += [wandb] if wandb else []
+        report = Report(folder, module, history)
+        callbacks += [Throughput(module, data.batch_size), Reconstructions(folder, module, wandb)]
+        callbacks += [baselines, report, Progress(module)]
+    callbacks.append(WorstImages(folder, module, wandb))
     trainer = make_trainer(config, callbacks, loggers)
     if leader:
         start = f"Resuming {checkpoint} at batch {data.first_batch}" if checkpoint else f"Training {folder}"
-        print(f"{start}, on {place.ranks} × {place.accelerator} in {trainer.precision}.", flush=True)
+        print(f"{start}, on {place.ranks} × {place.accelerator} in {trainer.precision}.")
+        print(f"Follow it in {folder / page.FILE_NAME}.", flush=True)
 
     if data.first_batch < config.steps:
         trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
@@ -75,7 +86,9 @@ def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack)
     trainer.test(module, data, ckpt_path=checkpoint, weights_only=True, verbose=False)
     if leader:
         weights.save(module.generators, folder / weights.FILE_NAME)
-        summarize(folder, module, baselines, trainer.strategy.root_device)
+        summarize(report, baselines, trainer.strategy.root_device)
+    if wandb and config.sends_weights and (folder / BEST_WEIGHTS).exists():
+        wandb.log_weights(folder / BEST_WEIGHTS, config.name)
     return 0
 
 
@@ -83,7 +96,7 @@ def _plan(config: Config, data: UnpairedData, place: Placement) -> Resumed:
     """Prepare the data, settle the batch size and the batches to run, and return where to resume."""
     data.setup()
     folder = run_folder(config)
-    resumed = resume_point(folder, data.fingerprint(), quiet=place.rank > 0)
+    resumed = resume_point(folder, data.fingerprint, quiet=place.rank > 0)
     # A run keeps its batch on fewer devices, so that it goes on as it began.
     size = max(config.batch.size, resumed.batch_size)
     data.batch_size = place.ranks * math.ceil(size / place.ranks)

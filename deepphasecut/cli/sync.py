@@ -1,0 +1,39 @@
+"""`deepphasecut sync`: send W&B what a run's jobs could not."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from deepphasecut.cli.account import require_login
+from deepphasecut.cli.train import parse
+from deepphasecut.errors import InputError
+from deepphasecut.training.folder import UNSENT, WANDB, run_folder
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "deepphasecut sync",
+        description=__doc__,
+        epilog="Name the run with --run=FOLDER, or with the options of `deepphasecut train` that made it.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--dry", action="store_true", help="list the jobs, and send nothing")
+    options, training = parser.parse_known_args(arguments)
+    home = run_folder(parse(training)).absolute() / WANDB
+    if not home.is_dir():
+        raise InputError(f"There is no W&B run in {home.parent}. Name its folder with RUN=.")
+    jobs = [*home.glob("offline-run-*"), *(mark.parent for mark in home.glob(f"run-*/{UNSENT}"))]
+    logs = sorted(log for job in jobs for log in job.glob("*.wandb"))
+
+    def unsent() -> list[str]:
+        return [str(log) for log in logs if not log.with_suffix(".wandb.synced").exists()]
+
+    if options.dry or not unsent():
+        print("\n".join(unsent()) or f"W&B has all of {home.parent}.")
+        return 0
+    require_login()
+    subprocess.run([sys.executable, "-m", "wandb", "sync", "--include-online", *unsent()], check=False)
+    if unsent():  # `wandb sync` exits with 0 even then.
+        raise OSError(f"W&B did not take all of {home.parent}. The same command tries again.")
+    return 0
