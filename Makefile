@@ -55,10 +55,11 @@ test-gpu: $(READY) ## Run the tests that need CUDA
 test-slurm: $(READY) ## Run a job on a private, one-machine SLURM
 	$(BIN)/pytest -m slurm $(ARGS)
 
-lint: $(READY) ## Check style and types
+lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(READY) ## Measure quality and speed [RUN=] [PICTURES=folder] [ARGS=]
 	@$(BIN)/python benchmarks/run.py $(call option,RUN,run) $(call option,PICTURES,pictures) $(ARGS)

@@ -18,6 +18,7 @@ from test_runs import assert_same_run, rows
 from deepphasecut.cli.main import main
 from deepphasecut.metrics import Quality
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.report.worst import WorstFirst
 from deepphasecut.weights import load
 
 both_models = pytest.mark.parametrize("model", ["unrolled", "paper"])
@@ -84,6 +85,9 @@ def test_two_ranks_match_one_and_each_resumes_on_the_other(tiny, tmp_path, model
             # A whole search magnifies rounding.
             tolerance = 0.05 if model == "unrolled" and name.startswith("val") else 5e-3
             assert float(first[name]) == pytest.approx(float(second[name]), rel=tolerance), name
+    ranked = [{row.image: row.scores for row in WorstFirst.load(run / "pictures").rows} for run in (one, two)]
+    for image in range(3):
+        assert ranked[0][image]["residual"] == pytest.approx(ranked[1][image]["residual"], rel=0.2)
     gradients = (
         torch.cat([state["exp_avg"].flatten() for state in stored["optimizer_states"][0]["state"].values()])
         for stored in (torch.load(run / "checkpoints/last.ckpt", weights_only=True) for run in (one, two))

@@ -54,6 +54,9 @@ def test_a_finished_folder_holds_the_last_weights_and_each_batch_once(finished):
     last = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
     for name, tensor in dpc.load(run).state_dict().items():
         assert torch.equal(tensor, last[f"generators.{name}"])
+    best = torch.load(run / "checkpoints/best.ckpt", weights_only=True)["state_dict"]
+    for name, tensor in dpc.load(run / "best.safetensors").state_dict().items():
+        assert torch.equal(tensor, best[f"generators.{name}"])
 
 
 @pytest.mark.parametrize(("batch", "number"), [(5, signal.SIGTERM), (6, signal.SIGINT), (1, signal.SIGUSR1)])

@@ -1,6 +1,7 @@
-"""What an offline W&B run really holds, read back from its files."""
+"""What an offline W&B run really holds, read back from its files, and what a stand-in service gets."""
 
 import json
+import shutil
 import struct
 import subprocess
 import sys
@@ -10,10 +11,16 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import wandb
+import yaml
 from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+from wandb_service import KEY, serving
 
+from deepphasecut.cli.main import main
+from deepphasecut.cli.train import RECIPES, parse
 from deepphasecut.config import Config
+from deepphasecut.training.folder import run_folder
 from deepphasecut.training.loggers import wandb_logger
 
 BLOCK, HEADER = 32768, 7
@@ -46,12 +53,26 @@ def logged(tiny, fastmri_folder, tmp_path_factory):
         assert job.returncode == 0, job.stderr
     files = sorted(run.glob("wandb/offline-run-*/*.wandb"))
     stored = [record for file in files for record in records(file)]
-    history = [
+    return SimpleNamespace(run=run, job=job, files=files, records=stored, history=history_of(stored))
+
+
+def history_of(stored):
+    return [
         {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in record.history.item}
         for record in stored
         if record.HasField("history")
     ]
-    return SimpleNamespace(run=run, job=job, files=files, records=stored, history=history)
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """A user who is logged in to the stand-in."""
+    with serving() as service:
+        monkeypatch.setenv("WANDB_BASE_URL", service.url)
+        monkeypatch.setenv("WANDB_API_KEY", KEY)
+        wandb.teardown()
+        yield service
+        wandb.teardown()
 
 
 def series(history, key):
@@ -115,3 +136,97 @@ def test_a_logged_in_user_goes_online_unless_that_fails(monkeypatch, tmp_path, c
     with wandb_logger(tmp_path, Config()):
         assert started == modes
     assert ("https://wandb.test/run" if reachable else "no route") in capsys.readouterr().out
+
+
+def test_every_panel_of_the_saved_dashboard_has_its_key_in_a_run(logged, service, capsys):
+    assert main(["dashboard", "--wandb.project=knees"]) == 0
+    assert f"{service.url}/lab/knees?nw=" in capsys.readouterr().out
+    (view,) = service.asked("UpsertView2")
+    sections = json.loads(view["spec"])["section"]["panelBankConfig"]["sections"]
+    held = {key.partition(".")[0] for row in logged.history for key in row}
+    panels = [panel["config"] for section in sections for panel in section["panels"]]
+    assert len(panels) > 15
+    for panel in panels:
+        if "panel2Config" in panel:
+            keys = [panel["panel2Config"]["exp"]["fromOp"]["inputs"]["key"]["val"]]
+        else:
+            keys = panel.get("mediaKeys") or [panel["xAxis"], *panel["metrics"]]
+        assert set(keys) <= held
+
+
+def test_a_refused_dashboard_is_one_message(service, capsys):
+    service.refuses = ["UpsertView2"]
+    assert main(["dashboard", "--entity=others"]) == 2
+    assert "did not save the dashboard" in capsys.readouterr().err
+
+
+def test_sync_joins_the_jobs_and_sends_tables_and_weights_but_no_path(logged, service, capsys):
+    assert main(["sync", f"--run={logged.run}"]) == 0
+    assert [row["batch"] for row in service.history if "loss/cycle" in row] == [1, 2, 3, 4, 5, 6]
+    assert service.files["/artifact/model.safetensors"] == (logged.run / "best.safetensors").read_bytes()
+    table = json.loads(service.files["/artifact/val/worst_first.table.json"])
+    scores = [row[table["columns"].index("psnr_aligned")] for row in table["data"]]
+    assert scores[0] < scores[1] and all(row[-1]["_type"] == "image-file" for row in table["data"])
+    assert not any(
+        secret in body for body in service.received for secret in (b"CONFIDENTIAL", bytes(logged.run))
+    )
+    assert main(["sync", f"--run={logged.run}"]) == 0
+    assert capsys.readouterr().out == f"W&B has all of {logged.run}.\n"
+
+
+def test_sync_fails_when_the_service_refuses_and_says_what_is_elsewhere(
+    service, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "cluster"))
+    with wandb_logger(tmp_path, parse(["--wandb.mode=offline"])) as logger:
+        logger.log_weights(RECIPES / "sweep.yaml", "name")
+    shutil.rmtree(tmp_path / "cluster")
+    service.refuses = ["UpsertBucket"]
+    assert main(["sync", f"--run={tmp_path}"]) == 1
+    printed = capsys.readouterr()
+    assert "weights are where it trained" in printed.out and "did not take all" in printed.err
+
+
+@pytest.mark.parametrize(("command", "cause"), [("dashboard", "not logged in"), ("sync", "no W&B run in")])
+def test_commands_say_what_is_missing(command, cause, tmp_path, capsys):
+    assert main([command, f"--run={tmp_path}"]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_batches_that_a_killed_job_charted_are_not_charted_again(tmp_path):
+    for batches in ([1, 2, 3], [2, 3, 4]):
+        with wandb_logger(tmp_path, parse(["--wandb.mode=offline"])) as logger:
+            for batch in batches:
+                logger.log_metrics({"loss/cycle": 1}, batch)
+    history = history_of(
+        record for file in tmp_path.glob("wandb/offline*/*.wandb") for record in records(file)
+    )
+    assert sorted(row["batch"] for row in history) == [1, 2, 3, 4]
+
+
+def test_each_trial_of_the_sweep_has_its_values_and_a_folder_of_its_own(logged, monkeypatch):
+    sweep = yaml.safe_load((RECIPES / "sweep.yaml").read_text())
+    assert series(logged.history, sweep["metric"]["name"])
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
+    for end in ("min", "max"):
+        values = {name: limits[end] for name, limits in sweep["parameters"].items()}
+        given = create_sweep_command_args({"args": {name: {"value": one} for name, one in values.items()}})
+        config = parse([*sweep["command"][3:-1], *given["args"]])
+        assert [config.loss.kappa, config.loss.rho, config.optimizer.lr] == list(values.values())
+        monkeypatch.setenv("WANDB_RUN_ID", end)
+        assert str(run_folder(config)) == f"runs/photos-unrolled-sweep/{end}"
+
+
+@pytest.mark.parametrize(
+    ("options", "pictures", "weights"),
+    [
+        ("--data=beads --simulated=true", True, True),
+        ("--data=beads", False, False),
+        ("--measurements=b.npy", False, False),
+        ("--data=folder --wandb.pictures=true", True, False),
+        ("--data=folder --wandb.weights=true", False, True),
+    ],
+)
+def test_what_comes_of_ones_own_data_is_sent_only_when_asked(options, pictures, weights):
+    config = parse(options.split())
+    assert (config.sends_pictures, config.sends_weights) == (pictures, weights)

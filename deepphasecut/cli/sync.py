@@ -1,9 +1,12 @@
 """`deepphasecut sync`: send W&B what a run's jobs could not."""
 
 import argparse
+import os
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from deepphasecut.cli.account import require_login
 from deepphasecut.cli.train import parse
@@ -20,7 +23,7 @@ def main(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("--dry", action="store_true", help="list the jobs, and send nothing")
     options, training = parser.parse_known_args(arguments)
-    home = run_folder(parse(training)).absolute() / WANDB
+    home = run_folder(parse(training)).resolve() / WANDB
     if not home.is_dir():
         raise InputError(f"There is no W&B run in {home.parent}. Name its folder with RUN=.")
     jobs = [*home.glob("offline-run-*"), *(mark.parent for mark in home.glob(f"run-*/{UNSENT}"))]
@@ -33,7 +36,18 @@ def main(arguments: Sequence[str]) -> int:
         print("\n".join(unsent()) or f"W&B has all of {home.parent}.")
         return 0
     require_login()
-    subprocess.run([sys.executable, "-m", "wandb", "sync", "--include-online", *unsent()], check=False)
+    _note_missing_artifacts(unsent())
+    # Unless each job resumes the one before, it replaces that one's charts.
+    command = [sys.executable, "-m", "wandb", "sync", "--include-online", *unsent()]
+    subprocess.run(command, cwd=home.parent, env=os.environ | {"WANDB_RESUME": "allow"}, check=False)
     if unsent():  # `wandb sync` exits with 0 even then.
         raise OSError(f"W&B did not take all of {home.parent}. The same command tries again.")
     return 0
+
+
+def _note_missing_artifacts(logs: Sequence[str]) -> None:
+    """They wait in W&B's data folder, at paths that the logs hold. It skips missing ones in silence."""
+    for log in logs:
+        staged = re.findall(rb"/[^\0-\x1f]*/artifacts/staging/tmp\w{8}", Path(log).read_bytes())
+        if staged and not any(map(os.path.exists, staged)):
+            print(f"Only charts and pictures can go from {log}: its tables and weights are where it trained.")

@@ -64,8 +64,6 @@ def wandb_logger(
     home.mkdir(exist_ok=True)
     (home / "charted").touch()
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    # Left to itself, W&B would keep an offline run's artifacts in the user's home for ever.
-    os.environ["WANDB_DATA_DIR"] = str(home.absolute())
     with (home / "charted").open("rb+") as charted:
         run, status = _connect(folder, config, known_id, online=mode not in ("offline", "dryrun")), 1
         try:
@@ -92,7 +90,7 @@ def _despite_outage() -> Iterator[None]:
     try:
         yield
     except wandb.Error as error:
-        print(f"W&B misses a table or the weights, which the run folder has: {error}")
+        print(f"W&B did not take a table or the weights. Repeat this command later to send the last. {error}")
 
 
 def _connect(folder: Path, config: Config, known_id: str | None, online: bool) -> wandb.Run:
@@ -136,7 +134,7 @@ def _start(
         id=identity.read_text().strip(),
         dir=folder,
         mode=mode,
-        resume="allow" if mode == "online" else None,
+        resume="allow",  # Offline too, or syncing a later job would replace the earlier ones' charts.
         config=shareable_settings(config),
         settings=settings,
     )
