@@ -59,7 +59,7 @@ lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo --no-cache
 
 bench: $(READY) ## Measure quality and speed [RUN=] [PICTURES=folder] [ARGS=]
 	@$(BIN)/python benchmarks/run.py $(call option,RUN,run) $(call option,PICTURES,pictures) $(ARGS)
