@@ -20,11 +20,11 @@ import h5py
 import numpy as np
 import platformdirs
 from filelock import FileLock
-from rich.progress import track
 
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing
 from deepphasecut.formats.frames import Source
+from deepphasecut.progress import tracked
 
 VERSION = 1
 """Raise this when a data set's preparation changes."""
@@ -142,6 +142,9 @@ def _write(path: Path, splits: Mapping[str, Sequence[Source]], read: Read) -> No
             if len(largest) < 2 or not repairs_left:
                 raise
             dealt[error.split].append(largest.pop())
+        except OSError as error:
+            advice = "Set DEEPPHASECUT_CACHE to another folder."
+            raise OSError(f"The cache in {path.parent} can't be written: {error}. {advice}") from error
 
 
 def _stamp(source: Source) -> tuple[int, ...]:
@@ -159,7 +162,9 @@ def _prepare(file: h5py.File, splits: Mapping[str, Sequence[Source]], read: Read
     shapes: dict[str, list[tuple[int, ...]]] = {split: [] for split in splits}
     dtype = np.dtype(np.float32)
     with tempfile.TemporaryFile(dir=scratch) as spool:
-        for split, result in track(_read_all(splits, read), "Preparing", total, transient=True):
+        for _, (split, result) in zip(
+            tracked(range(total), "Preparing"), _read_all(splits, read), strict=True
+        ):
             if isinstance(result, str):
                 skipped.append(result)
                 if len(skipped) > max(2, total // 10):

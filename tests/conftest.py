@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -46,6 +47,7 @@ def private_machine(tmp_path_factory):
 def independent():
     torch.manual_seed(0)
     yield
+    gc.unfreeze()  # The train command freezes what exists when it starts.
     # A later test's jobs would inherit this process's W&B service, which outlives their deaths.
     if "WANDB_SERVICE" in os.environ:
         wandb.teardown()

@@ -1,11 +1,13 @@
 """Each data set from files in its real layout, the cache, and recorded measurements."""
 
+import errno
 import gc
 import os
 import shutil
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -229,6 +231,14 @@ def test_outdated_caches_go_unless_a_job_holds_them(make_data, pictures, tmp_pat
     del running
     prepare_changed(2)
     assert len(list(cache.glob("folder*.h5"))) == 1
+
+
+def test_a_full_cache_is_named_and_left_without_a_part(make_data, pictures, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEPPHASECUT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(np, "save", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(OSError, match=r"No space left.* DEEPPHASECUT_CACHE"):
+        make_data("--data=folder", f"--data_dir={pictures}")
+    assert not list((tmp_path / "cache").glob("*.h5*"))
 
 
 def test_two_jobs_prepare_one_cache_and_a_third_decodes_nothing(make_data, pictures, tmp_path, monkeypatch):

@@ -27,10 +27,12 @@ def main(arguments: Sequence[str]) -> int:
     if config.data != "photos" and not config.simulated and not root.exists():
         raise unusable(config.data, root, "there is no such folder")
 
-    # Seconds of imports, which bad input shouldn't wait for. They make many objects and little garbage.
+    # Seconds of imports, which bad input shouldn't wait for.
+    # Their objects last to the end, and searching them for garbage would take over a second more.
     gc.disable()
     from deepphasecut.training.run import train
 
+    gc.freeze()
     gc.enable()
     return train(config, signals)
 

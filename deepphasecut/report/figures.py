@@ -109,7 +109,7 @@ def _draw(columns: list[_Column], title: str) -> np.ndarray:
     width = max(_CELL * len(columns), round(large.getlength(title)) + 2 * _GAP)
     sheet = Image.new("RGB", (width, _HEADER + height * rows), "white")
     pen = ImageDraw.Draw(sheet)
-    pen.text((width / 2, _GAP), title, "black", large, "ma")
+    pen.text((_GAP, _GAP), title, "black", large)
     for number, column in enumerate(columns):
         middle = _CELL * number + _CELL // 2
         pen.text((middle, _HEADER - _GAP), column.title, "black", small, "md", spacing=2, align="center")

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,16 +73,20 @@ def wandb_logger(
             yield BatchWandbLogger(run, charted)
             status = 0
         finally:
-            _finish(run, status)
+            _finish(run, status, folder)
 
 
-def _finish(run: wandb.Run, status: int) -> None:
+def _finish(run: wandb.Run, status: int, folder: Path) -> None:
     unsent = Path(run.dir).with_name(UNSENT)
     try:
         run.finish(exit_code=status)
     except TimeoutError:
         unsent.touch()
-        print("W&B has not taken all of the run yet. `make sync` sends the rest.")
+        print(f"W&B has not taken all of the run yet. To send the rest: {_sync_command(folder)}")
+
+
+def _sync_command(folder: Path) -> str:
+    return f"make sync RUN={shlex.quote(str(folder))}"
 
 
 @contextmanager
@@ -106,7 +111,8 @@ def _connect(folder: Path, config: Config, known_id: str | None, online: bool) -
         except wandb.Error as error:
             reason = f"W&B can't be used online ({error})"
             wandb.teardown()
-    print(f"{reason}, so {sent} stay in {folder / WANDB}. `make sync` sends them later.")
+    print(f"{reason}, so {sent} stay in {folder / WANDB}.")
+    print(f"To send them later: {_sync_command(folder)}")
     return _start(folder, config, known_id, "offline")
 
 
