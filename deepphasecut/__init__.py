@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from deepphasecut.errors import InputError
 
 if TYPE_CHECKING:
+    from deepphasecut.detector.job import reconstruct_files, reconstruct_patterns
     from deepphasecut.measuring import measure
     from deepphasecut.metrics import score
     from deepphasecut.reconstruction import Result, reconstruct
     from deepphasecut.weights import load
 
-__all__ = ["InputError", "Result", "load", "measure", "reconstruct", "score"]
+__all__ = ["InputError", "Result", "load", "measure", "reconstruct", "reconstruct_files", "reconstruct_patterns", "score"]
 
 # Imported on first use, so that the command line can answer or refuse before torch has loaded.
 _HOMES = {
@@ -19,6 +20,8 @@ _HOMES = {
     "load": "weights",
     "measure": "measuring",
     "reconstruct": "reconstruction",
+    "reconstruct_files": "detector.job",
+    "reconstruct_patterns": "detector.job",
     "score": "metrics",
 }
 

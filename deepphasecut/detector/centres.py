@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, signal
 
-SYMMETRIC = 0.75
+SYMMETRIC = 0.6
 """The share of the speckle contrast that Friedel mates have in common, for an object that is nearly real."""
 
 

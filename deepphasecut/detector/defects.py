@@ -44,7 +44,7 @@ def hot(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     around = np.ones((3,) * values.ndim, bool)
     around[(1,) * values.ndim] = False
     second_brightest = ndimage.rank_filter(amplitude, -2, footprint=around, mode="wrap")
-    return amplitude > 2 * second_brightest + 3 * np.sqrt(_quantum(values, valid))
+    return amplitude > 3 * second_brightest + 3 * np.sqrt(_quantum(values, valid))
 
 
 def dead(values: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ def prepare(exposure: Exposure, settings: Settings) -> Prepared:
     centre, reason = (
         (found, reason) if given is None else ((np.add(given, moved) + 0.5) % shape - 0.5, "as given")
     )
-    steps["centre"] = f"{_point(centre - moved)}, {reason}"
+    steps["centre"] = f"{point(centre - moved)}, {reason}"
     if not settings.keep_dead:
         valid = _without("beamstop", defects.shadowed(intensity, valid, tuple(centre)), valid, steps)
 
@@ -146,7 +146,7 @@ def _centre(
         centre = np.array(symmetry.centre)
         centre = np.where(abs(centre - centre.round()) < ON_A_PIXEL, centre.round(), centre)
         wrong = stated is not None and abs(centre - stated).max() > 1
-        note = f", not the file's {_point(stated)}" if wrong else ""
+        note = f", not the file's {point(stated)}" if wrong else ""
         return centre, symmetry.share, f"from Friedel symmetry ({symmetry.share:.0%}){note}"
 
     centre, reason = np.array(centres.centroid(intensity, valid)), "from the centroid"
@@ -190,5 +190,5 @@ def _first(*choices: tuple[object, str]) -> tuple:
     return next((choice for choice in choices if choice[0] is not None), (None, ""))
 
 
-def _point(indices: object) -> str:
+def point(indices: object) -> str:
     return "(" + ", ".join(f"{index:.2f}" for index in np.asarray(indices)) + ")"

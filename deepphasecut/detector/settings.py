@@ -48,6 +48,7 @@ class Settings:
     schedule: str | None = None
     starts: int = 16
     seed: int = 0
+    device: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

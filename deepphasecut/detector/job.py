@@ -1,0 +1,144 @@
+"""Jobs: files in, and objects with their pages out."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from deepphasecut.detector.outcomes import Outcome, label
+from deepphasecut.detector.output import Output, page_of
+from deepphasecut.detector.phasing import Phased, phase
+from deepphasecut.detector.plan import Plan
+from deepphasecut.detector.preparation import prepare
+from deepphasecut.detector.recordings import open_recording
+from deepphasecut.detector.settings import Settings
+from deepphasecut.errors import InputError, check_choice
+from deepphasecut.formats.writing import WRITERS, parts_of
+from deepphasecut.progress import tracked
+
+File = str | os.PathLike[str]
+
+
+def reconstruct_patterns(source: Any, **settings: Any) -> Iterator[Phased]:
+    """Yield the object of each measured pattern in a file or an array, with its evidence.
+
+    The keywords are the options of `deepphasecut reconstruct`: see `Settings`.
+    """
+    plan = Plan.of(Settings(**settings))
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The pattern array"
+    with open_recording(source, plan.settings) as recording:
+        with _about(name):
+            plan.check(recording.shape)
+        for frame, exposure in enumerate(recording.exposures):
+            with _about(label(name, frame if recording.count > 1 else None)):
+                phased = phase(prepare(exposure, plan.settings), plan)
+            yield phased
+
+
+def reconstruct_files(
+    files: File | Sequence[File],
+    out: File,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    notify: Callable[[Outcome], None] = lambda _: None,
+    **settings: Any,
+) -> list[Outcome]:
+    """Do what `deepphasecut reconstruct` does, and return what became of each pattern.
+
+    A bad file or frame is an outcome with an `error`, and the job goes on. `notify` gets each outcome at once.
+    """
+    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    plan = Plan.of(Settings(**settings))
+    given = [getattr(plan.settings, name) for name in ("mask", "dark", "support")]
+    inputs = {Path(path).expanduser().resolve() for path in (*paths, *given) if isinstance(path, str | os.PathLike)}
+    outcomes: list[Outcome] = []
+
+    def tell(outcome: Outcome) -> None:
+        outcomes.append(outcome)
+        notify(outcome)
+
+    for target, sources in _targets(paths, out, format).items():
+        try:
+            _check_free(target, inputs, overwrite)
+            _fill(target, sources, plan, tell)
+        except InputError as error:
+            tell(Outcome(str(sources[0]), error=str(error)))
+    return outcomes
+
+
+def _targets(paths: list[Path], out: File, format: str | None) -> dict[Path, list[Path]]:
+    """Return the inputs of each output."""
+    target = Path(out).expanduser()
+    suffix = f".{(format or 'cxi').lstrip('.').lower()}"
+    check_choice("--format", suffix, WRITERS)
+    if target.suffix and not target.is_dir() and not os.fspath(out).endswith(os.sep):
+        check_choice("suffix of --out", target.suffix.lower(), WRITERS)
+        if format is not None and suffix != target.suffix.lower():
+            raise InputError(f"--format is for a folder. The suffix of {target} already picks the format.")
+        return {target: paths} if paths else {}
+    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    uses = Counter(stem.casefold() for stem in stems)
+    return {
+        target / f"{f'{number}-' * (max(uses.values()) > 1)}{stem}{suffix}": [path]
+        for number, (stem, path) in enumerate(zip(stems, paths, strict=True), start=1)
+    }
+
+
+def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
+    for path in (*reversed(parts_of(target)), page_of(target)):
+        if path.resolve() in inputs or path.is_dir():
+            raise InputError(f"{path} is an input or a folder, and is never written over. Choose another --out.")
+        if os.path.lexists(path) and not overwrite:
+            raise InputError(f"{path} exists, and is not written over. Choose another --out, or give --overwrite.")
+
+
+def _fill(target: Path, sources: list[Path], plan: Plan, tell: Callable[[Outcome], None]) -> None:
+    """Phase every pattern of the sources into one output. Whatever ends that, what is finished is written."""
+    with _spool(target) as spool:
+        output, finished = Output(target, spool, stacked=len(sources) > 1), False
+        try:
+            for source in sources:
+                for outcome in _outcomes(source, plan, output):
+                    output.errors += [outcome.error] if outcome.error else []
+                    tell(outcome)
+            finished = True
+        finally:
+            output.write(plan.settings.recorded(), interrupted=not finished)
+
+
+def _outcomes(source: Path, plan: Plan, output: Output) -> Iterator[Outcome]:
+    name = str(source)
+    try:
+        with open_recording(source, plan.settings) as recording:
+            with _about(name):
+                plan.check(recording.shape)
+                output.expect(recording.count, len(recording.shape))
+            for number in tracked(range(recording.count), "Patterns"):
+                exposure, frame = next(recording.exposures), number if recording.count > 1 else None
+                try:
+                    yield output.add(name, frame, phase(prepare(exposure, plan.settings), plan))
+                except InputError as error:
+                    yield Outcome(name, frame, f"{label(name, frame)}: {error}")
+    except InputError as error:
+        yield Outcome(name, error=str(error))
+
+
+def _spool(target: Path) -> IO[bytes]:
+    """Open a nameless file beside the output, which also shows at the start that it can be written."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=target.parent)
+    except OSError as error:
+        raise InputError(f"{target} can't be written: {error.strerror}.") from error
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error

@@ -1,0 +1,200 @@
+"""From a prepared pattern to one object, with its evidence."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepphasecut import methods
+from deepphasecut.detector import evidence, learned
+from deepphasecut.detector.averaging import centred
+from deepphasecut.detector.centres import SYMMETRIC
+from deepphasecut.detector.measurement import Measurement
+from deepphasecut.detector.plan import Plan
+from deepphasecut.detector.preparation import Prepared, point
+from deepphasecut.detector.search import AS_GOOD, Search, Starts, resolutions
+from deepphasecut.physics.problem import CONSTRAINTS, Constraint
+from deepphasecut.physics.supports import wrap
+from deepphasecut.solvers import shrinkwrap
+
+MOST_ROUNDS = 6
+BY_FAR = 0.5
+LOOSER = 0.88
+"""An object is taken to be complex if that brings its score down to this share."""
+
+
+@dataclass(frozen=True)
+class Phased:
+    image: np.ndarray
+    """In the units of the magnitudes. It fills the field of view, unless a shape or a support was given."""
+    support: np.ndarray
+    residual: float
+    """‖|Ax| − b‖ / ‖b‖ over the valid pixels."""
+    cause: str
+    """Why it has not converged. Empty if it has."""
+    agreement: float
+    """Between the averages of two independent halves of the starts, from 0 to 1."""
+    transfer: evidence.Transfer
+    constraint: Constraint
+    method: str
+    averaged: int
+    history: np.ndarray
+    """The residual of the best starts, at each update of the support."""
+    prepared: Prepared
+
+    @property
+    def converged(self) -> bool:
+        return not self.cause
+
+
+class _Attempt(NamedTuple):
+    search: Search
+    starts: Starts
+    converged: bool
+
+
+@torch.no_grad()
+def phase(prepared: Prepared, plan: Plan) -> Phased:
+    peak = prepared.b.max()
+    b, valid = (
+        torch.from_numpy(a)[None].to(plan.device) for a in ((prepared.b / peak).astype("f4"), prepared.valid)
+    )
+    whole = Measurement(b, valid, prepared.offset)
+    known, window = plan.support_on(whole.grid)
+    coarse, *finer = reversed(resolutions(whole) if known is None else [whole])
+
+    allowed = CONSTRAINTS if prepared.symmetry >= SYMMETRIC else CONSTRAINTS[-1:]
+    search, starts, _ = _best_attempt(coarse, (plan.constraint,) if plan.constraint else allowed, known, plan)
+    sigma = shrinkwrap.SIGMAS[1]
+    for measurement in finer:
+        sigma *= 1.8
+        starts = search.finer(measurement, starts, sigma)
+    halves = starts.halves()
+    whole, search, fit = _consensus(whole, search, starts, halves, sigma, plan)
+
+    x, name, history = fit.x, plan.name, starts.history
+    gridded = whole.on_the_grid(x)
+    method = plan.finisher or (
+        learned.better_model(gridded, search.constraint, fit, plan.settings.seed) if plan.open else None
+    )
+    if method:
+        starts = learned.repeated(method, gridded, search.constraint, fit.support, plan.settings.seed)
+        halves, name = starts.halves(), methods.name_of(method)
+        x = _average(starts, halves) * fit.support
+
+    residual, agreed = float(whole.residual(x)), evidence.agreement(halves)
+    return Phased(
+        image=x[0][window].cpu().numpy().astype(np.complex128 if x.is_complex() else float) * peak,
+        support=fit.support[0][window].cpu().numpy(),
+        residual=residual,
+        cause=evidence.doubt(whole.problem(search.constraint, fit.support), x, residual, agreed),
+        agreement=agreed,
+        transfer=evidence.transfer(whole, halves),
+        constraint=search.constraint,
+        method=name,
+        averaged=sum(map(len, halves)),
+        history=history.cpu().numpy(),
+        prepared=_corrected(prepared, whole, plan.settings.bin),
+    )
+
+
+def _best_attempt(
+    measurement: Measurement, constraints: tuple[Constraint, ...], known: Tensor | None, plan: Plan
+) -> _Attempt:
+    """Take the strictest constraint. Looser ones fit wrong objects well, so they have to win by far."""
+    best = _attempt(measurement, Search(constraints[0], known, plan.settings.threshold), plan)
+    for constraint in constraints[1:]:
+        search, least = replace(best.search, constraint=constraint), best.starts.score.min()
+        if not best.converged:
+            trial = _attempt(measurement, search, plan)
+            best = trial if trial.starts.score.min() < (LOOSER if trial.converged else BY_FAR) * least else best
+        elif constraint == "complex" and _loosened(measurement, best.search, best.starts.best(1)):
+            starts = search.again(measurement, replace(best.starts, x=best.starts.x + 0j))
+            if starts.score.min() < BY_FAR * least:
+                trial = _attempt(measurement, search, plan, starts)
+                best = trial if trial.converged else best
+    return best
+
+
+def _attempt(measurement: Measurement, search: Search, plan: Plan, starts: Starts | None = None) -> _Attempt:
+    """Run every start, and the better ones again for as long as that helps."""
+    starts = starts or search.begin(measurement, plan.schedule, plan.settings.starts, plan.settings.seed)
+    starts = starts.best(math.ceil(plan.settings.starts / 4))
+    for _ in range(MOST_ROUNDS * plan.persistent):
+        if _centre_is_open(search, plan):
+            measurement = measurement.recentred(starts.x[starts.score.argmin()][None])
+        before, starts = starts.score.median(), search.again(measurement, starts)
+        if starts.score.median() > 0.95 * before and _converged(measurement, search, starts):
+            break
+    return _Attempt(search, starts, _converged(measurement, search, starts))
+
+
+def _converged(measurement: Measurement, search: Search, starts: Starts) -> bool:
+    best = starts.score.argmin()[None]
+    problem, x = measurement.problem(search.constraint, starts.support[best]), starts.x[best]
+    return not evidence.doubt(problem, x, float(measurement.residual(x)), evidence.agreement(starts.halves()))
+
+
+def _consensus(
+    measurement: Measurement,
+    search: Search,
+    starts: Starts,
+    halves: tuple[Tensor, Tensor],
+    sigma: float,
+    plan: Plan,
+) -> tuple[Measurement, Search, Starts]:
+    """Average the starts, correct the measurement by that object, and fit it to the result."""
+    x, support = _average(starts, halves), search.known
+    if support is None:
+        x, area = centred(x), starts.support[starts.score.argmin()].sum()[None]
+        support = wrap(x.abs(), sigma, 0, (area, area))
+    if _centre_is_open(search, plan):
+        measurement = measurement.recentred(x).recentred(x)
+    if not plan.settings.keep_hot:
+        measurement = measurement.without_outliers(x)
+    fit = search.follow(measurement, x, support, [("er", 10)] * 3, (sigma, sigma))
+    if plan.constraint is None and (loose := _loosened(measurement, search, fit)):
+        return measurement, replace(search, constraint="complex"), loose
+    return measurement, search, fit
+
+
+def _loosened(measurement: Measurement, search: Search, fit: Starts) -> Starts | None:
+    """Return the nearest complex objects on the same supports, if the data call for a phase."""
+    if search.constraint == "complex":
+        return None
+    loose = replace(search, constraint="complex").follow(measurement, fit.x, fit.support, [("er", 40)], None)
+    # Each is judged on the whole pattern: averaging Friedel mates hides noise, and asymmetry too.
+    before, after = (
+        shrinkwrap.unbiased(
+            replace(measurement, offset=(0.5,) * len(measurement.grid)).problem(constraint, fit.support),
+            measurement.residual(x),
+        )
+        for constraint, x in ((search.constraint, fit.x), ("complex", loose.x))
+    )
+    return loose if after.min() < LOOSER * before.min() and before.min() > 1e-3 else None
+
+
+def _average(starts: Starts, halves: tuple[Tensor, Tensor]) -> Tensor:
+    """Average both halves, or only the better one if the other found nothing as good."""
+    worse = max(starts.score[half::2].min() for half in (0, 1))
+    return (torch.cat(halves) if worse <= AS_GOOD * starts.score.min() else halves[0]).mean(0, keepdim=True)
+
+
+def _centre_is_open(search: Search, plan: Plan) -> bool:
+    return search.constraint != "complex" and plan.settings.centre is None
+
+
+def _corrected(prepared: Prepared, measurement: Measurement, binning: int) -> Prepared:
+    """Return the preparation with what the fit added to it."""
+    valid, steps = measurement.valid[0].cpu().numpy(), dict(prepared.steps)
+    centre = np.add(prepared.centre, binning * np.subtract(measurement.offset, prepared.offset))
+    if measurement.offset != prepared.offset:
+        steps["centre"] += f". The fit moves it to {point(centre)}"
+    if outliers := (prepared.valid & ~valid).sum():
+        steps["outliers of the fit"] = f"{outliers:,} pixel(s) left out"
+    return replace(
+        prepared, valid=valid, offset=measurement.offset, centre=tuple(centre.tolist()), steps=steps
+    )

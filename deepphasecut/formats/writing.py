@@ -1,0 +1,128 @@
+"""Writing objects with their supports and their record, one object in memory at a time."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import tifffile
+from numpy.lib import format as npy
+from PIL import Image
+
+from deepphasecut.formats.conventions import CXI_SUPPORT
+
+CXI_VERSION = 160
+
+
+@dataclass(frozen=True)
+class Series:
+    shape: tuple[int, ...]
+    """With a leading axis if it is a stack."""
+    dtype: np.dtype
+    items: Callable[[], Iterator[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Contents:
+    objects: Series
+    supports: Series
+    record: dict[str, Any]
+    """The format's version, the settings, and under "patterns" the evidence for each object."""
+
+
+Writer = Callable[[Path, Contents], None]
+
+
+def parts_of(path: Path) -> dict[Path, Writer]:
+    """Return the files that make up an output, with the one that the user named last."""
+    *others, (_, main) = WRITERS[path.suffix.lower()].items()
+    names = {"name": path.name, "stem": path.stem, "suffix": path.suffix}
+    return {path.with_name(name.format(**names)): writer for name, writer in others} | {path: main}
+
+
+def _json(path: Path, contents: Contents) -> None:
+    path.write_text(json.dumps(contents.record, indent=1))
+
+
+def _npy(path: Path, series: Series) -> None:
+    with path.open("wb") as file:
+        header = {"descr": npy.dtype_to_descr(series.dtype), "fortran_order": False, "shape": series.shape}
+        npy.write_array_header_1_0(file, header)
+        for item in series.items():
+            file.write(item.tobytes())
+
+
+def _tiff(path: Path, series: Series) -> None:
+    pages = (page for item in series.items() for page in item.reshape(-1, *item.shape[-2:]))
+    tifffile.imwrite(path, pages, shape=series.shape, dtype=series.dtype, photometric="minisblack")
+
+
+def _png(path: Path, series: Series, shade: Callable[[np.ndarray], np.ndarray]) -> None:
+    (item,) = series.items()
+    Image.fromarray(np.round(65535 * shade(item).astype(float)).astype(np.uint16)).save(path, "PNG")
+
+
+def _brightness(x: np.ndarray) -> np.ndarray:
+    return np.abs(x) / (np.abs(x).max() or 1)
+
+
+def _turns(x: np.ndarray) -> np.ndarray:
+    return np.where(x == 0, 0, np.angle(x)).clip(-np.pi, np.pi) / (2 * np.pi) + 0.5
+
+
+def _hdf5(path: Path, contents: Contents) -> None:
+    with h5py.File(path, "w") as file:
+        _stream(file, "object", contents.objects).attrs["data_space"] = "real"
+        _stream(file, "support", contents.supports)
+        _evidence(file, contents.record)
+
+
+def _cxi(path: Path, contents: Contents) -> None:
+    supports = contents.supports
+    with h5py.File(path, "w") as file:
+        file["cxi_version"] = CXI_VERSION
+        image = file.create_group("entry_1/image_1")
+        data = _stream(image, "data", contents.objects)
+        flags = Series(supports.shape, np.dtype("u4"), lambda: (s.astype("u4") * CXI_SUPPORT for s in supports.items()))
+        _stream(image, "mask", flags)
+        image["data_space"], image["data_type"], image["is_fft_shifted"] = "real", "electron density", 0
+        image["dimensionality"] = next(supports.items()).ndim
+        image["process_1/program"] = "deepphasecut"
+        _evidence(image["process_1"], contents.record)
+        file["entry_1/data_1/data"] = h5py.SoftLink(data.name)
+
+
+def _stream(group: h5py.Group, name: str, series: Series) -> h5py.Dataset:
+    stored = group.create_dataset(name, series.shape, series.dtype)
+    for number, item in enumerate(series.items()):
+        stored[number if item.ndim < stored.ndim else ...] = item
+    return stored
+
+
+def _evidence(group: h5py.Group, record: dict[str, Any]) -> None:
+    group["record"], group["format"], group["seed"] = json.dumps(record), record["format"], record["settings"]["seed"]
+    for name in ("residual", "converged", "agreement", "resolution"):
+        group[name] = [pattern[name] for pattern in record["patterns"]]
+
+
+def _beside(write: Callable[[Path, Series], None]) -> dict[str, Writer]:
+    """For a format that holds one array and nothing else."""
+    return {
+        "{name}.json": _json,
+        "{stem}.support{suffix}": lambda path, contents: write(path, contents.supports),
+        "{name}": lambda path, contents: write(path, contents.objects),
+    }
+
+
+WRITERS: dict[str, dict[str, Writer]] = {
+    ".cxi": {"{name}": _cxi},
+    ".h5": {"{name}": _hdf5},
+    ".npy": _beside(_npy),
+    ".tif": _beside(_tiff),
+    ".tiff": _beside(_tiff),
+    ".png": {"{stem}.phase{suffix}": lambda path, contents: _png(path, contents.objects, _turns)}
+    | _beside(lambda path, series: _png(path, series, _brightness)),
+}

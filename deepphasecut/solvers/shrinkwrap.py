@@ -1,0 +1,115 @@
+"""Shrinkwrap (Marchesini and others, 2003): projections that find the support as they go."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics.diagnosis import redundancy
+from deepphasecut.physics.operators import energy
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.projections import constrain, project_magnitude
+from deepphasecut.physics.starts import best_start, random_start
+from deepphasecut.physics.supports import autocorrelation_support, wrap
+from deepphasecut.solvers.projections import Schedule, iterate
+
+ITERATIONS = 700
+BETWEEN_UPDATES = 20
+SETTLING = 3
+"""Iterations of ER that turn a copy of the field into an estimate of the object."""
+MEMORY = 0.6
+"""The weight of earlier estimates. One alone is noisy enough to tear holes in the support."""
+SIGMAS = (2.0, 0.8)
+"""The blur of the first update and of the last ones, in pixels."""
+ANNEALING = 0.6
+"""The share of a schedule in which the blur narrows."""
+THRESHOLD, LEAST_WHILE_ANNEALING, LEAST = 0.15, 0.05, 0.002
+"""Bounds on the threshold, as shares of the blurred object's peak."""
+FOLLOWING = 1.5
+"""Between those bounds, the threshold is this many residuals."""
+SHRINKING, GROWTH = 0.85, 1.15
+"""The most that an update changes the support's area."""
+FEWEST_EQUATIONS = 1.5
+"""For each unknown. A support with fewer would fit anything."""
+
+
+class Wrapped(NamedTuple):
+    x: Tensor
+    support: Tensor
+    history: Tensor
+    """The residual at each update, shaped (rows, updates)."""
+
+
+def default_schedule(iterations: int = ITERATIONS) -> Schedule:
+    """HIO explores, RAAR settles, and ER ends."""
+    parts = [*[("hio", 9), ("raar", 2)] * 3, ("er", 2)]
+    return [(name, max(1, count * iterations // 35)) for name, count in parts]
+
+
+def shrinkwrap(
+    problem: Problem,
+    *,
+    schedule: Schedule | None = None,
+    iterations: int = ITERATIONS,
+    starts: int = 8,
+    seed: int = 0,
+) -> tuple[Tensor, Tensor]:
+    """Return the object and the support of each row's best start. The operator's shape holds the object."""
+    problem = replace(problem, support=autocorrelation_support(problem))
+
+    def attempt(trials: Problem, noise: Tensor) -> tuple[Tensor, Tensor]:
+        x, support, _ = run(trials, random_start(trials, noise), schedule or default_schedule(iterations))
+        return x, torch.stack([x, support.to(x.dtype)], 1)
+
+    x, support = best_start(problem, starts, seed, attempt).unbind(1)
+    return x, support != 0
+
+
+def run(
+    problem: Problem,
+    field: Tensor,
+    schedule: Schedule,
+    sigmas: tuple[float, float] | None = SIGMAS,
+    threshold: float | None = None,
+) -> Wrapped:
+    """Follow a schedule from `problem.support`, which is updated every 20 iterations but for the last.
+
+    Without `sigmas` the support stays. Without a `threshold`, that falls as the fit improves, so that the
+    faint parts of an object return once they stand out from the noise.
+    """
+    assert problem.support is not None
+    support, history, seen = problem.support, [], None
+    rounds = [
+        (name, min(BETWEEN_UPDATES, count - done))
+        for name, count in schedule
+        for done in range(0, count, BETWEEN_UPDATES)
+    ]
+    for number, (name, count) in enumerate(rounds):
+        field = iterate(problem, field, name, count)
+        settled = iterate(problem, field, "er", 0 if name == "er" else SETTLING)
+        unconfined = problem.operator.extract(project_magnitude(problem, settled))
+        x = constrain(problem, unconfined)
+        history.append(problem.relative_misfit(x))
+        if sigmas is None or number == len(rounds) - 1:
+            continue
+
+        narrowed = min(1, number / (ANNEALING * len(rounds)))
+        sigma = sigmas[0] * (sigmas[1] / sigmas[0]) ** narrowed
+        least = LEAST if sigma <= sigmas[1] * 1.001 else LEAST_WHILE_ANNEALING
+        cut = threshold or (FOLLOWING * unbiased(problem, history[-1])).clamp(least, THRESHOLD)
+        area = support.flatten(1).sum(1)
+        most = area * (redundancy(problem) / FEWEST_EQUATIONS).clamp_max(GROWTH)
+        magnitude = energy(unconfined).sqrt()
+        seen = magnitude if seen is None else magnitude.lerp_(seen, MEMORY)
+        support = wrap(seen, sigma, cut, (SHRINKING * area, most))
+        problem = replace(problem, support=support)
+    return Wrapped(x, support, torch.stack(history, 1))
+
+
+def unbiased(problem: Problem, residual: Tensor) -> Tensor:
+    """Return the residual that each row would leave on pixels that it wasn't fitted to.
+
+    This is generalised cross-validation. It lets supports of different sizes compete.
+    """
+    return residual / (1 - 1 / redundancy(problem)).clamp_min(0.05)
