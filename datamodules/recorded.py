@@ -8,6 +8,7 @@ from deepphasecut.datamodules import cache
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.errors import InputError
 from deepphasecut.formats import read_frames
+from deepphasecut.physics.centres import in_corner
 
 
 def object_shape(path: Path) -> tuple[int, int]:
@@ -49,7 +50,5 @@ def _read(path: Path) -> np.ndarray:
 
 
 def _from_the_corner(pattern: np.ndarray) -> np.ndarray:
-    """Low frequencies are the brightest, which tells whether the pattern was saved centred."""
-    middle = tuple(slice(side // 4, -(side // 4)) for side in pattern.shape)
     shifted = np.fft.ifftshift(pattern)
-    return shifted if np.linalg.norm(pattern[middle]) > np.linalg.norm(shifted[middle]) else pattern
+    return shifted if in_corner(shifted) else pattern

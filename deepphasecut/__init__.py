@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from deepphasecut.reconstruction import Result, reconstruct
     from deepphasecut.weights import load
 
-__all__ = ["InputError", "Result", "load", "measure", "reconstruct", "reconstruct_files", "reconstruct_patterns", "score"]
+__all__ = [
+    "InputError",
+    "Result",
+    "load",
+    "measure",
+    "reconstruct",
+    "reconstruct_files",
+    "reconstruct_patterns",
+    "score",
+]
 
 # Imported on first use, so that the command line can answer or refuse before torch has loaded.
 _HOMES = {

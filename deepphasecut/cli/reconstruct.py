@@ -13,7 +13,9 @@ NOT_CONVERGED = 3
 
 
 def main(arguments: Sequence[str]) -> int:
-    options = {name: value for name, value in vars(_parser().parse_args(arguments)).items() if value is not None}
+    options = {
+        name: value for name, value in vars(_parser().parse_args(arguments)).items() if value is not None
+    }
     job = {name: options.pop(name, None) for name in ("files", "out", "format", "overwrite")}
     Settings(**options)  # A bad option shouldn't wait for torch to load.
     from deepphasecut.detector.job import reconstruct_files
@@ -34,11 +36,15 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("deepphasecut reconstruct", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="CXI, HDF5, NeXus, TIFF, PNG, .npy, .npz or .mat")
-    add("--out", required=True, help="a .cxi, .h5, .npy, .tif or .png file, or a folder for one file an input")
+    add(
+        "--out", required=True, help="a .cxi, .h5, .npy, .tif or .png file, or a folder for one file an input"
+    )
     add("--format", help="of the files in a folder (default: cxi)")
     add("--overwrite", action="store_true", help="replace outputs that exist")
 
-    add = parser.add_argument_group("preparation (by default from the file, or else from the data)").add_argument
+    add = parser.add_argument_group(
+        "preparation (by default from the file, or else from the data)"
+    ).add_argument
     add("--dataset", help="the array's name within an HDF5, .npz or .mat file")
     add("--volume", action=argparse.BooleanOptionalAction, help="the last three axes are one 3-D pattern")
     add("--kind", choices=CHOICES["kind"], help="needed where the file doesn't say")

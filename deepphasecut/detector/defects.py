@@ -6,7 +6,7 @@ Each function takes intensities in any unit, and `valid`, which is true where a 
 import numpy as np
 from scipy import ndimage
 
-from deepphasecut.detector.centres import neighbour_covariance, radii
+from deepphasecut.physics.centres import neighbour_covariance, radii
 
 BRIGHT = 40
 """In quanta. Beside pixels this bright, an exact zero is no accident of counting."""

@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepphasecut.detector.centres import radii
 from deepphasecut.detector.measurement import Measurement
+from deepphasecut.physics.centres import radii
 from deepphasecut.physics.diagnosis import LEAST_REDUNDANCY, LOUDEST_NOISE, redundancy
-from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import phase
 
 PRTF_CUTOFF = 1 / np.e
@@ -39,7 +38,9 @@ class Transfer:
 def transfer(measurement: Measurement, halves: tuple[Tensor, Tensor]) -> Transfer:
     operator, grid = measurement.operator(), measurement.grid
     # Each start's phases with the measured magnitudes, so that only disagreement lowers the PRTF.
-    phases = sum(phase(operator(one)) for half in halves for one in half.split(1)) / sum(map(len, halves))
+    phases = torch.zeros_like(measurement.b) + 0j
+    for one in torch.cat(halves).split(1):
+        phases += phase(operator(one)) / sum(map(len, halves))
     first, second = (operator(half.mean(0, keepdim=True)) for half in halves)
     count = min(64, min(grid) // 4)
     radius = np.fft.ifftshift(radii(grid, tuple(side // 2 for side in grid)))
@@ -55,7 +56,7 @@ def transfer(measurement: Measurement, halves: tuple[Tensor, Tensor]) -> Transfe
     lit = (measured > 0) & (norms > 0)
     return Transfer(
         frequency=((np.arange(count) + 0.5) / (2 * count))[lit],
-        prtf=total(measurement.b * abs(phases))[lit] / measured[lit],  # type: ignore[arg-type]
+        prtf=total(measurement.b * phases.abs())[lit] / measured[lit],
         correlation=total((first * second.conj()).real)[lit] / norms[lit],
     )
 
@@ -66,13 +67,14 @@ def agreement(halves: tuple[Tensor, Tensor]) -> float:
     return float(torch.vdot(first, second).abs() / (first.norm() * second.norm()).clamp_min(1e-30))
 
 
-def doubt(problem: Problem, x: Tensor, residual: float, agreed: float) -> str:
+def doubt(measurement: Measurement, x: Tensor, support: Tensor, agreed: float) -> str:
     """Return why an object has not converged, or "" if it has.
 
     A measured residual stays above the noise, for want of coherence or of a linear detector. So the test is
     whether independent starts end about as near to each other as to the data.
     """
-    power = x.abs().square()
+    power, residual = x.abs().square(), float(measurement.residual(x))
+    problem = measurement.on_the_grid(x).problem("complex" if x.is_complex() else "real", support)
     if redundancy(problem) < LEAST_REDUNDANCY:
         return "too little oversampling: the support has about as many unknowns as there are measurements"
     if not power.sum().square() > FEWEST_ELEMENTS * power.square().sum():

@@ -28,7 +28,7 @@ def reconstruct_patterns(source: Any, **settings: Any) -> Iterator[Phased]:
     The keywords are the options of `deepphasecut reconstruct`: see `Settings`.
     """
     plan = Plan.of(Settings(**settings))
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The pattern array"
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the pattern array"
     with open_recording(source, plan.settings) as recording:
         with _about(name):
             plan.check(recording.shape)
@@ -49,12 +49,14 @@ def reconstruct_files(
 ) -> list[Outcome]:
     """Do what `deepphasecut reconstruct` does, and return what became of each pattern.
 
-    A bad file or frame is an outcome with an `error`, and the job goes on. `notify` gets each outcome at once.
+    A bad file or frame is an outcome with an `error`, and the job goes on. `notify` gets each at once.
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     plan = Plan.of(Settings(**settings))
     given = [getattr(plan.settings, name) for name in ("mask", "dark", "support")]
-    inputs = {Path(path).expanduser().resolve() for path in (*paths, *given) if isinstance(path, str | os.PathLike)}
+    inputs = {
+        Path(path).expanduser().resolve() for path in (*paths, *given) if isinstance(path, str | os.PathLike)
+    }
     outcomes: list[Outcome] = []
 
     def tell(outcome: Outcome) -> None:
@@ -91,9 +93,13 @@ def _targets(paths: list[Path], out: File, format: str | None) -> dict[Path, lis
 def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
     for path in (*reversed(parts_of(target)), page_of(target)):
         if path.resolve() in inputs or path.is_dir():
-            raise InputError(f"{path} is an input or a folder, and is never written over. Choose another --out.")
+            raise InputError(
+                f"{path} is an input or a folder, and is never written over. Choose another --out."
+            )
         if os.path.lexists(path) and not overwrite:
-            raise InputError(f"{path} exists, and is not written over. Choose another --out, or give --overwrite.")
+            raise InputError(
+                f"{path} exists, and is not written over. Choose another --out, or give --overwrite."
+            )
 
 
 def _fill(target: Path, sources: list[Path], plan: Plan, tell: Callable[[Outcome], None]) -> None:

@@ -11,6 +11,7 @@ from deepphasecut.physics import diagnosis
 from deepphasecut.physics.off_centre import OffCentre
 from deepphasecut.physics.operators import Fourier, Operator
 from deepphasecut.physics.problem import Constraint, Problem
+from deepphasecut.solvers.shrinkwrap import unbiased
 
 OUTLYING = 7
 """How many times its neighbours' misfit marks a pixel as hot."""
@@ -43,6 +44,11 @@ class Measurement:
 
     def residual(self, x: Tensor) -> Tensor:
         return diagnosis.residual(self.operator(), x, self.b, self.valid)
+
+    def score(self, x: Tensor, support: Tensor) -> Tensor:
+        """Return `unbiased` residuals on the whole pattern, where real and complex objects can compete."""
+        unknowns = support.flatten(1).sum(1) * (2 if x.is_complex() else 1)
+        return unbiased(self.residual(x), self.valid.sum() / unknowns).nan_to_num(math.inf)
 
     def halved(self) -> Self:
         """Keep the lower half of the frequencies on each axis: the same object, in pixels twice as large."""

@@ -1,12 +1,11 @@
 """What became of each pattern of a job."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from deepphasecut.detector.phasing import Phased
+from deepphasecut.detector.phasing import Phased
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def label(file: str, frame: int | None) -> str:
     return file if frame is None else f"{file}, frame {frame}"
 
 
-def evidence_of(phased: "Phased") -> dict[str, Any]:
+def evidence_of(phased: Phased) -> dict[str, Any]:
     prepared, transfer = phased.prepared, phased.transfer
     pixel = prepared.metres and np.divide(prepared.metres, prepared.b.shape).tolist()
     return {

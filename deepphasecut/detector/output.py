@@ -9,12 +9,12 @@ from typing import IO, Any
 import numpy as np
 
 from deepphasecut.detector.outcomes import Outcome, evidence_of
+from deepphasecut.detector.page import figures, page
 from deepphasecut.detector.phasing import Phased
 from deepphasecut.detector.recordings import sides
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing, uninterrupted
 from deepphasecut.formats.writing import Contents, Series, parts_of
-from deepphasecut.report import job as report
 
 FORMAT = 1
 DRAWN = 12
@@ -43,12 +43,12 @@ class Output:
                 f"its object is {sides(shape)}, and can't join those of {sides(self._shape)} in {self.path}. "
                 "Give a folder as --out."
             )
-        figures = [report.figures(phased)] if len(self._figures) < DRAWN else []
+        drawn = [figures(phased)] if len(self._figures) < DRAWN else []
         with uninterrupted():
             self._spool.write(phased.image.astype(complex).tobytes() + phased.support.tobytes())
             self._shape, self._complex = shape, self._complex or np.iscomplexobj(phased.image)
             self._double |= not 1e-30 < np.abs(phased.image).max() < 1e30
-            self._figures += figures
+            self._figures += drawn
             self._patterns.append({"file": file, "frame": frame, **evidence})
         return Outcome(file, frame, evidence=evidence)
 
@@ -77,15 +77,17 @@ class Output:
         with uninterrupted(), ExitStack() as partials:
             for path, writer in reversed(parts_of(self.path).items()):
                 writer(partials.enter_context(replacing(path)), contents)
-            page = report.page(self.path.name, record, self._figures)
-            partials.enter_context(replacing(page_of(self.path))).write_bytes(page.encode(errors="replace"))
+            html = page(self.path.name, record, self._figures)
+            partials.enter_context(replacing(page_of(self.path))).write_bytes(html.encode(errors="replace"))
 
     def _stored(self, count: int, start: int, dtype: type) -> Iterator[np.ndarray]:
         """Each object takes 16 bytes a pixel, and its support the next one."""
         pixels = math.prod(self._shape)
         for number in range(count):
             self._spool.seek((17 * number + start) * pixels)
-            yield np.frombuffer(self._spool.read(pixels * np.dtype(dtype).itemsize), dtype).reshape(self._shape)
+            yield np.frombuffer(self._spool.read(pixels * np.dtype(dtype).itemsize), dtype).reshape(
+                self._shape
+            )
 
 
 def page_of(path: Path) -> Path:

@@ -11,11 +11,12 @@ from torch import Tensor
 from deepphasecut import methods
 from deepphasecut.detector import evidence, learned
 from deepphasecut.detector.averaging import centred
-from deepphasecut.detector.centres import SYMMETRIC
 from deepphasecut.detector.measurement import Measurement
 from deepphasecut.detector.plan import Plan
 from deepphasecut.detector.preparation import Prepared, point
 from deepphasecut.detector.search import AS_GOOD, Search, Starts, resolutions
+from deepphasecut.physics.centres import SYMMETRIC
+from deepphasecut.physics.diagnosis import EXACT
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint
 from deepphasecut.physics.supports import wrap
 from deepphasecut.solvers import shrinkwrap
@@ -90,7 +91,7 @@ def phase(prepared: Prepared, plan: Plan) -> Phased:
         image=x[0][window].cpu().numpy().astype(np.complex128 if x.is_complex() else float) * peak,
         support=fit.support[0][window].cpu().numpy(),
         residual=residual,
-        cause=evidence.doubt(whole.problem(search.constraint, fit.support), x, residual, agreed),
+        cause=evidence.doubt(whole, x, fit.support, agreed),
         agreement=agreed,
         transfer=evidence.transfer(whole, halves),
         constraint=search.constraint,
@@ -110,7 +111,9 @@ def _best_attempt(
         search, least = replace(best.search, constraint=constraint), best.starts.score.min()
         if not best.converged:
             trial = _attempt(measurement, search, plan)
-            best = trial if trial.starts.score.min() < (LOOSER if trial.converged else BY_FAR) * least else best
+            best = (
+                trial if trial.starts.score.min() < (LOOSER if trial.converged else BY_FAR) * least else best
+            )
         elif constraint == "complex" and _loosened(measurement, best.search, best.starts.best(1)):
             starts = search.again(measurement, replace(best.starts, x=best.starts.x + 0j))
             if starts.score.min() < BY_FAR * least:
@@ -127,15 +130,16 @@ def _attempt(measurement: Measurement, search: Search, plan: Plan, starts: Start
         if _centre_is_open(search, plan):
             measurement = measurement.recentred(starts.x[starts.score.argmin()][None])
         before, starts = starts.score.median(), search.again(measurement, starts)
-        if starts.score.median() > 0.95 * before and _converged(measurement, search, starts):
+        if starts.score.median() > 0.95 * before and _converged(measurement, starts):
             break
-    return _Attempt(search, starts, _converged(measurement, search, starts))
+    return _Attempt(search, starts, _converged(measurement, starts))
 
 
-def _converged(measurement: Measurement, search: Search, starts: Starts) -> bool:
+def _converged(measurement: Measurement, starts: Starts) -> bool:
     best = starts.score.argmin()[None]
-    problem, x = measurement.problem(search.constraint, starts.support[best]), starts.x[best]
-    return not evidence.doubt(problem, x, float(measurement.residual(x)), evidence.agreement(starts.halves()))
+    return not evidence.doubt(
+        measurement, starts.x[best], starts.support[best], evidence.agreement(starts.halves())
+    )
 
 
 def _consensus(
@@ -166,15 +170,8 @@ def _loosened(measurement: Measurement, search: Search, fit: Starts) -> Starts |
     if search.constraint == "complex":
         return None
     loose = replace(search, constraint="complex").follow(measurement, fit.x, fit.support, [("er", 40)], None)
-    # Each is judged on the whole pattern: averaging Friedel mates hides noise, and asymmetry too.
-    before, after = (
-        shrinkwrap.unbiased(
-            replace(measurement, offset=(0.5,) * len(measurement.grid)).problem(constraint, fit.support),
-            measurement.residual(x),
-        )
-        for constraint, x in ((search.constraint, fit.x), ("complex", loose.x))
-    )
-    return loose if after.min() < LOOSER * before.min() and before.min() > 1e-3 else None
+    before = fit.score.min()
+    return loose if loose.score.min() < LOOSER * before and before > EXACT else None
 
 
 def _average(starts: Starts, halves: tuple[Tensor, Tensor]) -> Tensor:

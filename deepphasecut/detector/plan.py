@@ -68,17 +68,15 @@ class Plan:
 
     def check(self, shape: tuple[int, ...]) -> None:
         """Refuse patterns of a stored shape that can't be phased so, before any is read."""
-        if (
-            len(shape) == 3
-            and self.finisher is not None
-            and not (isinstance(self.finisher, str) and "denoiser" not in methods.takes(self.finisher))
-        ):
-            raise InputError(f"{methods.name_of(self.finisher)} takes 2-D patterns, not volumes.")
+        method = self.finisher
+        pictorial = method and (not isinstance(method, str) or "denoiser" in methods.takes(method))
+        if method and pictorial and len(shape) == 3:
+            raise InputError(f"{methods.name_of(method)} takes 2-D patterns, not volumes.")
         pixels = math.prod(self.settings.crop or shape) / self.settings.bin ** len(shape)
         needed = 8 * pixels * (16 + 3 * self.settings.starts)
         if needed > memory(self.device):
             raise InputError(
-                f"{self.settings.starts} starts on {sides(shape)} pixels take about {needed / 1e9:.0f} GB, and "
+                f"{self.settings.starts} starts on {sides(shape)} pixels need {needed / 1e9:.0f} GB, and "
                 f"this device has {memory(self.device) / 1e9:.0f}. Use --crop, --bin or fewer --starts."
             )
 
@@ -86,7 +84,7 @@ class Plan:
         """Return the known support in the middle of the field of view, and the part that it was given for."""
         given, what = np.ones(self.settings.shape or (), bool), "--shape"
         if self.settings.support is not None:
-            with opened(self.settings.support, "The support") as (what, stack):
+            with opened(self.settings.support, "support") as (what, stack):
                 if len(stack.shape) != len(grid):
                     raise InputError(f"the support {what} is {sides(stack.shape)}, not one object's.")
                 given = next(arrays_of(what, stack, len(grid))) != 0

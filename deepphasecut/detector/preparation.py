@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deepphasecut.detector import centres, defects
+from deepphasecut.detector import defects
 from deepphasecut.detector.masks import masked
 from deepphasecut.detector.recordings import SHORTEST_SIDE, Exposure, sides
 from deepphasecut.detector.settings import Settings
 from deepphasecut.errors import InputError
+from deepphasecut.physics import centres
 
 ON_A_PIXEL = 0.05
 """A centre that is found this near to a pixel's middle is taken to be on it."""

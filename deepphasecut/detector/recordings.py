@@ -41,7 +41,7 @@ class Recording:
 def open_recording(source: Any, settings: Settings) -> Iterator[Recording]:
     """Open a file or an array, and check from the headers that its parts fit together."""
     with ExitStack() as held:
-        name, stack = held.enter_context(opened(source, "The pattern", settings.dataset))
+        name, stack = held.enter_context(opened(source, "pattern", settings.dataset))
         stated = stack.stated
         if stated.real_space:
             raise InputError(f"{name} says that it holds an image in real space, not a diffraction pattern.")
@@ -55,14 +55,12 @@ def open_recording(source: Any, settings: Settings) -> Iterator[Recording]:
         count = math.prod(stack.shape[:-axes])
 
         def beside(what: str, given: Any, own: Stack | None) -> tuple[Any, Stack] | None:
-            if given is None and own is None:
+            where, found = (name, own) if given is None else held.enter_context(opened(given, what))
+            if found is None:
                 return None
-            where, found = held.enter_context(opened(given, what)) if given is not None else (name, own)
             if _shape_of(found, axes) != shape:
-                raise InputError(
-                    f"The {what} {found.name if where is name else where} is {sides(found.shape)}, but the "
-                    f"patterns of {name} are {sides(shape)}."
-                )
+                which = f"Its {what} {found.name}" if given is None else f"The {what} in {where}"
+                raise InputError(f"{name} has patterns of {sides(shape)}. {which} is {sides(found.shape)}.")
             return where, found
 
         masks: Iterator[np.ndarray | None] = itertools.repeat(None)
@@ -71,7 +69,7 @@ def open_recording(source: Any, settings: Settings) -> Iterator[Recording]:
             stated = stated if settings.mask is None else replace(stated, marks_bad=mask[1].stated.marks_bad)
         dark = None
         if darks := beside("dark frame", settings.dark, stated.dark):
-            dark = sum(map(np.float64, arrays_of(*darks, axes))) / math.prod(darks[1].shape[:-axes])
+            dark = sum(arrays_of(*darks, axes), np.zeros(shape)) / math.prod(darks[1].shape[:-axes])
         patterns = zip(arrays_of(name, stack, axes), masks, strict=False)
         yield Recording(count, shape, (Exposure(values, stated, flags, dark) for values, flags in patterns))
 
@@ -83,7 +81,7 @@ def opened(source: Any, what: str, dataset: str | None = None) -> Iterator[tuple
         with open_stack(Path(source).expanduser(), dataset) as stack:
             yield source, stack
     else:
-        name = f"{what} array"
+        name = f"the {what} array"
         with naming(name):
             stack = stack_of(
                 np.ma.filled(source.astype(float), np.nan) if np.ma.is_masked(source) else np.asarray(source)

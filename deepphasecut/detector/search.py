@@ -61,11 +61,11 @@ class Search:
     """The support, where the user gave one."""
     threshold: float | None
 
-    def begin(self, measurement: Measurement, schedule: Schedule, starts: int, seed: int) -> Starts:
+    def begin(self, measurement: Measurement, schedule: Schedule, count: int, seed: int) -> Starts:
         first = autocorrelation_support(measurement.problem("complex")) if self.known is None else self.known
         problem = measurement.problem(self.constraint, first)
         generator = torch.Generator().manual_seed(seed)
-        fields = [random_start(problem, random_objects(problem, 1, generator)) for _ in range(starts)]
+        fields = [random_start(problem, random_objects(problem, 1, generator)) for _ in range(count)]
         x = problem.operator.extract(torch.cat(fields))
         return self.follow(measurement, x, first.expand_as(x), schedule, shrinkwrap.SIGMAS)
 
@@ -82,8 +82,8 @@ class Search:
             [inverse(regridded(transform(one), measurement.grid), one) for one in starts.x.split(1)]
         )
         support = starts.support
-        for axis, (old, new) in enumerate(zip(support.shape[1:], measurement.grid, strict=True), start=1):
-            nearest = (torch.arange(new, device=x.device) * old / new).round().long() % old
+        for axis, (coarse, fine) in enumerate(zip(support.shape[1:], measurement.grid, strict=True), start=1):
+            nearest = (torch.arange(fine, device=x.device) * coarse / fine).round().long() % coarse
             support = support.index_select(axis, nearest)
         starts = replace(starts, x=x, support=support)
         for _ in range(MOST_REFINEMENTS):
@@ -108,11 +108,10 @@ class Search:
             problem = measurement.problem(self.constraint, support[first : first + at_once])
             field = problem.operator.embed(x[first : first + at_once].to(problem.dtype))
             found, wrapped, history = shrinkwrap.run(problem, field, schedule, blurs, self.threshold)
-            score = shrinkwrap.unbiased(replace(problem, support=wrapped), history[:, -1])
             if blurs:  # Objects drift, and blurring doesn't reach around the edges.
                 offsets = to_the_middle(wrapped.float())
                 found, wrapped = shift(found, offsets), shift(wrapped, offsets)
-            parts.append((found, wrapped, score.nan_to_num(math.inf), history))
+            parts.append((found, wrapped, measurement.score(found, wrapped), history))
         return Starts(*map(torch.cat, zip(*parts, strict=True)))
 
 

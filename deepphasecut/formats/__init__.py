@@ -48,7 +48,7 @@ _DAMAGE = (
 
 
 @contextmanager
-def naming(source: Source) -> Iterator[None]:
+def naming(source: Source | str) -> Iterator[None]:
     """Turn the errors of a damaged file into one that names it."""
     try:
         yield

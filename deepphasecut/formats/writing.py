@@ -86,7 +86,9 @@ def _cxi(path: Path, contents: Contents) -> None:
         file["cxi_version"] = CXI_VERSION
         image = file.create_group("entry_1/image_1")
         data = _stream(image, "data", contents.objects)
-        flags = Series(supports.shape, np.dtype("u4"), lambda: (s.astype("u4") * CXI_SUPPORT for s in supports.items()))
+        flags = Series(
+            supports.shape, np.dtype("u4"), lambda: (s.astype("u4") * CXI_SUPPORT for s in supports.items())
+        )
         _stream(image, "mask", flags)
         image["data_space"], image["data_type"], image["is_fft_shifted"] = "real", "electron density", 0
         image["dimensionality"] = next(supports.items()).ndim
@@ -103,7 +105,11 @@ def _stream(group: h5py.Group, name: str, series: Series) -> h5py.Dataset:
 
 
 def _evidence(group: h5py.Group, record: dict[str, Any]) -> None:
-    group["record"], group["format"], group["seed"] = json.dumps(record), record["format"], record["settings"]["seed"]
+    group["record"], group["format"], group["seed"] = (
+        json.dumps(record),
+        record["format"],
+        record["settings"]["seed"],
+    )
     for name in ("residual", "converged", "agreement", "resolution"):
         group[name] = [pattern[name] for pattern in record["patterns"]]
 

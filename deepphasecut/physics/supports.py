@@ -40,7 +40,7 @@ def autocorrelation_support(problem: Problem) -> Tensor:
 def wrap(
     magnitude: Tensor, sigma: float, threshold: Tensor | float, areas: tuple[Tensor, Tensor] | None = None
 ) -> Tensor:
-    """Return where each blurred image passes `threshold` of its peak, on a number of pixels within `areas`."""
+    """Return where each blurred image passes `threshold` of its peak, on an area between `areas`."""
     envelope = blur(magnitude, sigma)
     flat = envelope.flatten(1)
     cuts = threshold * flat.amax(1)

@@ -97,9 +97,10 @@ def run(
         narrowed = min(1, number / (ANNEALING * len(rounds)))
         sigma = sigmas[0] * (sigmas[1] / sigmas[0]) ** narrowed
         least = LEAST if sigma <= sigmas[1] * 1.001 else LEAST_WHILE_ANNEALING
-        cut = threshold or (FOLLOWING * unbiased(problem, history[-1])).clamp(least, THRESHOLD)
+        equations = redundancy(problem)
+        cut = threshold or (FOLLOWING * unbiased(history[-1], equations)).clamp(least, THRESHOLD)
         area = support.flatten(1).sum(1)
-        most = area * (redundancy(problem) / FEWEST_EQUATIONS).clamp_max(GROWTH)
+        most = area * (equations / FEWEST_EQUATIONS).clamp_max(GROWTH)
         magnitude = energy(unconfined).sqrt()
         seen = magnitude if seen is None else magnitude.lerp_(seen, MEMORY)
         support = wrap(seen, sigma, cut, (SHRINKING * area, most))
@@ -107,9 +108,9 @@ def run(
     return Wrapped(x, support, torch.stack(history, 1))
 
 
-def unbiased(problem: Problem, residual: Tensor) -> Tensor:
-    """Return the residual that each row would leave on pixels that it wasn't fitted to.
+def unbiased(residual: Tensor, equations: Tensor) -> Tensor:
+    """Return the residual to expect on pixels that weren't fitted, from the `equations` for each unknown.
 
     This is generalised cross-validation. It lets supports of different sizes compete.
     """
-    return residual / (1 - 1 / redundancy(problem)).clamp_min(0.05)
+    return residual / (1 - 1 / equations).clamp_min(0.05)

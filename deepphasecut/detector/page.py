@@ -1,16 +1,14 @@
 """The page of a job on measured patterns."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from deepphasecut.detector.phasing import Phased
 from deepphasecut.report.html import data_uri, render
-
-if TYPE_CHECKING:
-    from deepphasecut.detector.phasing import Phased
 
 FAINT = 0.05
 """Of the object's peak. Below it the phase is noise, and isn't drawn."""
@@ -20,7 +18,7 @@ def page(name: str, record: dict[str, Any], figures: list[dict[str, str]]) -> st
     return render("job.html", name=name, record=record, figures=figures)
 
 
-def figures(phased: "Phased") -> dict[str, str]:
+def figures(phased: Phased) -> dict[str, str]:
     """Return each picture by its caption. Of a volume they show the middle slice."""
     prepared, sliced = phased.prepared, ", middle slice" * (phased.image.ndim == 3)
     b, valid = (_middle(np.fft.fftshift(values)) for values in (prepared.b, prepared.valid))
@@ -33,10 +31,14 @@ def figures(phased: "Phased") -> dict[str, str]:
     intensity = np.where(valid, (b / (b.max() or 1)) ** 2, np.nan)
     least = intensity.min(where=intensity > 0, initial=0.1).clip(1e-10)
     return {
-        f"Pattern: intensity over its peak{sliced}": _image(intensity.clip(least), "magma", norm=LogNorm(least, 1)),
+        f"Pattern: intensity over its peak{sliced}": _image(
+            intensity.clip(least), "magma", norm=LogNorm(least, 1)
+        ),
         f"Mask: black pixels are left out, and float{sliced}": _image(valid, "gray", vmin=0, vmax=1),
         f"Object: magnitude{sliced}": _image(np.abs(x), "viridis", aspect=aspect, vmin=0),
-        f"Phase in radians{sliced}": _image(angle, "twilight_shifted", aspect=aspect, vmin=-np.pi, vmax=np.pi),
+        f"Phase in radians{sliced}": _image(
+            angle, "twilight_shifted", aspect=aspect, vmin=-np.pi, vmax=np.pi
+        ),
         f"Support{sliced}": _image(support, "gray", aspect=aspect, vmin=0, vmax=1),
         "Convergence of the best starts": _convergence(phased),
         "PRTF, and the shell correlation of the two halves": _transfer(phased),
@@ -61,7 +63,7 @@ def _image(values: np.ndarray, colours: str, **options: Any) -> str:
     return data_uri(figure)
 
 
-def _convergence(phased: "Phased") -> str:
+def _convergence(phased: Phased) -> str:
     figure, axes = _axes()
     for half, name in enumerate(("first half", "second half")):
         lines = axes.plot(phased.history[half::2].T, color=f"C{half}", linewidth=0.8)
@@ -72,12 +74,17 @@ def _convergence(phased: "Phased") -> str:
     return data_uri(figure)
 
 
-def _transfer(phased: "Phased") -> str:
+def _transfer(phased: Phased) -> str:
     figure, axes = _axes()
     transfer = phased.transfer
     axes.plot(transfer.frequency, transfer.prtf, label="PRTF")
     axes.plot(transfer.frequency, transfer.correlation, label="halves")
     axes.axhline(1 / np.e, color="k", linestyle=":", label="1/e")
-    axes.set(xlabel="cycles a pixel", xlim=(0, 0.5), ylim=(0, 1.03), title=f"resolution {transfer.resolution:.1f} px")
+    axes.set(
+        xlabel="cycles a pixel",
+        xlim=(0, 0.5),
+        ylim=(0, 1.03),
+        title=f"resolution {transfer.resolution:.1f} px",
+    )
     axes.legend(loc="lower left")
     return data_uri(figure)

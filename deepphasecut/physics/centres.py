@@ -1,4 +1,4 @@
-"""Where zero frequency lies."""
+"""Where zero frequency lies in a measured pattern. Unlike the rest of the package, this works on NumPy."""
 
 from typing import NamedTuple
 
@@ -45,9 +45,8 @@ def friedel_symmetry(intensity: np.ndarray, valid: np.ndarray) -> Symmetry:
 
     centre = []
     for axis, index in enumerate(best):
-        before, peak, after = likeness[(*best[:axis], slice(None), *best[axis + 1 :])].take(
-            [index - 1, index, index + 1], mode="wrap"
-        )
+        step = np.eye(len(best), dtype=int)[axis]
+        before, peak, after = (likeness[tuple((best + by * step) % likeness.shape)] for by in (-1, 0, 1))
         bend = 2 * peak - before - after
         centre.append(float(index + ((after - before) / (2 * bend) if bend > 0 else 0)) / 2)
 
