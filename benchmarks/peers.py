@@ -57,6 +57,54 @@ def _run_cohere(b, parameters, backend):
     return {"seconds": seconds, "image": reconstruction.ds_image, "support": reconstruction.support}
 
 
+def _run_deepinv(x, masks, goal):
+    """Give each of its data terms the best of several step sizes and start lengths, and stop at the goal.
+
+    The truth only counts the iterations that each setting needs. The timed run then takes just that many.
+    """
+    from deepinv.optim.data_fidelity import L2, AmplitudeLoss
+    from deepinv.optim.phase_retrieval import spectral_methods
+    from deepinv.physics import LinearPhysics, PhaseRetrieval
+
+    x, masks = torch.from_numpy(x)[None, None], torch.from_numpy(masks) / len(masks) ** 0.5
+
+    def adjoint(spectra, **_):
+        back = (masks.conj() * torch.fft.ifft2(spectra, norm="ortho")).sum(1, keepdim=True)
+        return back if x.is_complex() else back.real
+
+    physics = PhaseRetrieval(LinearPhysics(lambda z, **_: torch.fft.fft2(masks * z, norm="ortho"), adjoint))
+    y = physics(x)
+
+    def error(z):
+        turn = (z.conj() * x).sum().sgn()
+        return float((z * turn - x).norm() / x.norm())
+
+    def solve(fidelity, step, start, iterations, counting=False):
+        torch.manual_seed(0)
+        z = spectral_methods(y, physics, n_iter=start, lamb=3.0)
+        for done in range(iterations):
+            if counting and done % 5 == 0 and not goal < error(z) < 10:
+                return done, error(z)
+            z = z - step * fidelity.grad(z, y, physics)
+        return iterations, error(z)
+
+    results = []
+    for name, fidelity, unit in (
+        ("amplitude", AmplitudeLoss(), 0.5),
+        ("intensity", L2(), 0.1 / float(y.mean())),
+    ):
+        settings = [(unit * step, start) for step in (0.5, 0.9, 1.3, 1.7) for start in (10, 30, 100)]
+        counted = [(*solve(fidelity, *setting, 600, counting=True), *setting) for setting in settings]
+        iterations, _, step, start = min(counted, key=lambda c: (np.nan_to_num(max(c[1], goal), nan=1e9), c[0] + c[3]))
+        times = []
+        for _ in range(3):
+            began = time.perf_counter()
+            _, reached = solve(fidelity, step, start, iterations)
+            times.append(time.perf_counter() - began)
+        results.append((name, min(times), reached))
+    return dict(zip(("names", "seconds", "errors"), zip(*results, strict=True), strict=True))
+
+
 if __name__ == "__main__":
-    run = {"cohere": _run_cohere}[sys.argv[1]]
+    run = {"cohere": _run_cohere, "deepinv": _run_deepinv}[sys.argv[1]]
     np.savez("out.npz", **run(**np.load("in.npz"), **json.loads(sys.argv[2])))

@@ -92,7 +92,7 @@ def test_an_exact_fit_that_determines_nothing_is_not_converged(rng):
     signal, image = rng.random(16), rng.random((8, 8))
     same_masks = np.ones((4, 8, 8))
     for result in (
-        dpc.reconstruct(dpc.measure(signal), shape=(16,), iterations=3000),
+        dpc.reconstruct(dpc.measure(signal), "hio", shape=(16,), iterations=3000),
         dpc.reconstruct(abs(np.fft.fft2(image)), shape=(8, 8)),
         dpc.reconstruct(dpc.measure(image, masks=same_masks), "hio", masks=same_masks),
     ):
@@ -113,4 +113,4 @@ def test_a_signed_object_with_a_bright_mean_is_not_clipped(rng):
 def test_no_kind_of_noise_makes_a_real_object_look_complex(cat, noise):
     for x, constraint in ((cat, "nonnegative"), (cat * np.exp(6j * cat.T), "complex")):
         b = dpc.measure(np.stack([x] * 4), seed=0, **noise)
-        assert dpc.reconstruct(b, iterations=200).constraint == constraint
+        assert dpc.reconstruct(b, "hio", iterations=200).constraint == constraint

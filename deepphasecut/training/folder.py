@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
@@ -85,6 +86,17 @@ def check_ownership(folder: Path, config: Config) -> None:
         raise InputError(f"The run folder {folder} is a file. {_ADVICE}")
     if all(path.name in (LOCK, CONFIG + PARTIAL) for path in folder.iterdir()):
         return
+    stored = stored_settings(folder)
+    differences = [
+        f"  {name}: {stored[name]} there, {value} here\n"
+        for name, value in flattened(asdict(config)).items()
+        if not name.startswith(MAY_CHANGE) and stored[name] != value
+    ]
+    if differences:
+        raise InputError(f"{folder} holds a run with other settings:\n{''.join(differences)}{_ADVICE}")
+
+
+def stored_settings(folder: Path) -> dict[str, Any]:
     try:
         stored = flattened(yaml.safe_load((folder / CONFIG).read_bytes()))
     except (FileNotFoundError, yaml.YAMLError):
@@ -95,11 +107,4 @@ def check_ownership(folder: Path, config: Config) -> None:
         raise InputError(
             f"The run in {folder} has format {stored['format']}, which needs a newer DeepPhaseCut."
         )
-    stored = DEFAULTS | stored  # A setting that is newer than the run had its default there.
-    differences = [
-        f"  {name}: {stored[name]} there, {value} here\n"
-        for name, value in flattened(asdict(config)).items()
-        if not name.startswith(MAY_CHANGE) and stored[name] != value
-    ]
-    if differences:
-        raise InputError(f"{folder} holds a run with other settings:\n{''.join(differences)}{_ADVICE}")
+    return DEFAULTS | stored  # A setting that is newer than the run had its default there.

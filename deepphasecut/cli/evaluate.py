@@ -1,0 +1,72 @@
+"""`deepphasecut evaluate`: a run's model beside the baselines, on its test split at several noise levels."""
+
+import argparse
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from deepphasecut.cli.train import RECIPES, parse
+from deepphasecut.config import Config
+from deepphasecut.errors import InputError, check_choice
+from deepphasecut.training.folder import CONFIG, run_folder, stored_settings
+
+PLAIN_SOLVERS = ("hio", "er", "raar", "phasecut", "phaselift", "prdeep", "on-red", "alternating-ml")
+"""Those that take plain Fourier magnitudes."""
+ABOUT_THE_DATA = ("data", "data_dir", "simulated", "measurements", "size")
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "deepphasecut evaluate",
+        description=__doc__,
+        epilog="All other options are those of `deepphasecut train`, and name the run and its data.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--weights", help="a shipped model or a weights file, in place of the run's")
+    parser.add_argument("--alphas", type=float, nargs="+", default=[0, 1.5, 3], help="default: 0 1.5 3")
+    parser.add_argument("--solvers", nargs="*", default=PLAIN_SOLVERS, help="default: all that suit")
+    parser.add_argument("--images", type=int, default=32, help="the most test images (default: 32)")
+    parser.add_argument("--out", type=Path, help="a new folder (default: the next free RUN/evaluation-N)")
+    options, rest = parser.parse_known_args(arguments)
+    for solver in options.solvers:
+        check_choice("solver", solver, PLAIN_SOLVERS)
+    if not all(0 <= alpha < math.inf for alpha in options.alphas):
+        raise InputError(f"--alphas must be finite and at least 0, not {options.alphas}.")
+    rest = [*rest, f"--validation.images={options.images}"]
+    config = parse(rest)
+    folder = run_folder(config)
+    if not options.weights:
+        if not (folder / CONFIG).is_file():
+            raise InputError(f"There is no run in {folder}. Train it first, or name a model with --weights.")
+        config = _with_the_runs_data(folder, rest)
+    out = options.out or _free_folder(Path("runs") if options.weights else folder)
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise InputError(f"{out} exists, and is not written over. Choose another --out.")
+
+    from deepphasecut import weights
+    from deepphasecut.evaluation.published import MODEL
+    from deepphasecut.evaluation.run import evaluate
+
+    models = {MODEL: weights.load(options.weights or folder)}
+    for path in () if options.weights or config.experiment else sorted((RECIPES / "ablations").glob("*.yaml")):
+        sibling = folder.absolute().with_name(replace(config, experiment=path.stem).name)
+        if folder.name == config.name and (sibling / weights.FILE_NAME).is_file():
+            models[path.stem] = weights.load(sibling)
+    evaluate(config, models, options.solvers, list(dict.fromkeys(options.alphas)), out)
+    return 0
+
+
+def _with_the_runs_data(folder: Path, options: Sequence[str]) -> Config:
+    """Take the model's kind and the data from the run, unless the options name another data set."""
+    stored = stored_settings(folder)
+    named = [option.removeprefix("--data=") for option in options if option.startswith("--data=")]
+    kept = ("model", *ABOUT_THE_DATA) if named in ([], [stored["data"]]) else ("model", "size")
+    return parse([*(f"--{name}={stored[name]}" for name in kept if stored[name]), *options])
+
+
+def _free_folder(parent: Path) -> Path:
+    number = 1
+    while (parent / f"evaluation-{number}").exists():
+        number += 1
+    return parent / f"evaluation-{number}"

@@ -1,0 +1,1 @@
+"""A model beside the baselines on held-out images, as the paper's tables and figures."""
