@@ -144,7 +144,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/alternating-ml-paper.png"))
     out = parser.parse_args().out
-    print('The paper\'s "mean squared error" is read as ‖x̂ − x‖/‖x‖. Its photograph and its machine differ.\n')
+    print(
+        'The paper\'s "mean squared error" is read as ‖x̂ − x‖/‖x‖. Its photograph and its machine differ.\n'
+    )
     table("Table 1, signals", TABLE_1, signal)
     table("Table 2, a square photograph", TABLE_2, photograph)
     figure = Figure((13, 11), layout="constrained")

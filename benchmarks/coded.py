@@ -37,8 +37,12 @@ if __name__ == "__main__":
         x, masks = draw(64, 8, 1, real)
         seconds, error = solve(x, masks, repeats=5, iterations=6)
         rows.append([kind, "alternating-ml, 6 iterations", f"{seconds:.3f}", f"{error:.0e}", ""])
-        for name, theirs, reached in zip(*peers.deepinv(x, masks, GOAL).values(), strict=True) if with_peer else ():
-            rows.append([kind, f"deepinv, {name} loss", f"{theirs:.3f}", f"{reached:.0e}", f"{theirs / seconds:.1f}×"])
+        for name, theirs, reached in (
+            zip(*peers.deepinv(x, masks, GOAL).values(), strict=True) if with_peer else ()
+        ):
+            rows.append(
+                [kind, f"deepinv, {name} loss", f"{theirs:.3f}", f"{reached:.0e}", f"{theirs / seconds:.1f}×"]
+            )
     show("64×64 with 8 masks", ["Signal", "Solver", "Seconds", "Relative error", "Against ours"], rows)
 
     errors = [solve(*draw(64, 4, seed, real=True))[1] for seed in range(1000, 1100)]

@@ -95,7 +95,9 @@ def _run_deepinv(x, masks, goal):
     ):
         settings = [(unit * step, start) for step in (0.5, 0.9, 1.3, 1.7) for start in (10, 30, 100)]
         counted = [(*solve(fidelity, *setting, 600, counting=True), *setting) for setting in settings]
-        iterations, _, step, start = min(counted, key=lambda c: (np.nan_to_num(max(c[1], goal), nan=1e9), c[0] + c[3]))
+        iterations, _, step, start = min(
+            counted, key=lambda c: (np.nan_to_num(max(c[1], goal), nan=1e9), c[0] + c[3])
+        )
         times = []
         for _ in range(3):
             began = time.perf_counter()

@@ -21,11 +21,20 @@ if __name__ == "__main__":
         theirs = [np.nan]
         if with_peer:  # It has one code path for real and complex objects, and phases one pattern at a time.
             settings = {"algorithm_sequence": f"{iterations}*HIO"}
-            runs = [peers.cohere(patterns["complex"][0], settings, backend) for backend in peers.COHERE_BACKENDS]
+            runs = [
+                peers.cohere(patterns["complex"][0], settings, backend) for backend in peers.COHERE_BACKENDS
+            ]
             theirs = [iterations / run["seconds"] for run in runs]
         for constraint, b in patterns.items():
-            options = {"shape": shape, "constraint": constraint, "starts": 1, "schedule": [("hio", iterations)]}
-            ours = [len(some) * iterations / fastest(dpc.reconstruct, some, **options)[0] for some in (b[:1], b)]
+            options = {
+                "shape": shape,
+                "constraint": constraint,
+                "starts": 1,
+                "schedule": [("hio", iterations)],
+            }
+            ours = [
+                len(some) * iterations / fastest(dpc.reconstruct, some, **options)[0] for some in (b[:1], b)
+            ]
             rows.append(
                 [
                     "×".join(map(str, pattern)),

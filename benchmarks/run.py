@@ -5,7 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-USUAL = ("reconstruction", "models", "solvers", "projections", "coded", "shrinkwrap", "training_step", "loading")
+USUAL = (
+    "reconstruction",
+    "models",
+    "solvers",
+    "projections",
+    "coded",
+    "shrinkwrap",
+    "training_step",
+    "loading",
+)
 OTHERS = ("alternating_ml_paper", "precision", "paper_fit")
 OPTIONS = {"reconstruction": ("run", "pictures"), "solvers": ("pictures",)}
 

@@ -53,7 +53,7 @@ def test_a_model_loses_nothing_on_clean_data(trained, cat):
 def test_data_that_contradict_the_prior_get_a_closer_fit(trained, rng, monkeypatch):
     b, model = dpc.measure(1.0 * (rng.random((8, 32, 32)) < 0.03), alpha=1, seed=0), dpc.load(trained)
     polished = dpc.reconstruct(b, model).residual.mean()
-    monkeypatch.setattr(unrolled, "RECONSTRUCTING", unrolled.RECONSTRUCTING._replace(polish=0))
+    monkeypatch.setattr(unrolled, "RECONSTRUCTING", unrolled.RECONSTRUCTING._replace(thorough=False))
     assert polished < 0.9 * dpc.reconstruct(b, model).residual.mean()
 
 

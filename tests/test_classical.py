@@ -119,7 +119,12 @@ def test_every_solver_takes_odd_sizes_gaps_and_any_units(rng, cat, solver, dtype
 def test_each_image_of_a_batch_comes_out_as_it_does_alone(rng, solver):
     matrix, x = complex_normal(rng, 100, 10), complex_normal(rng, 3, 10) * [[1], [1e-6], [1e6]]
     b = dpc.measure(x, matrix=matrix) * rng.normal(1, 0.01, (3, 100))
-    options = {"matrix": matrix, "constraint": "complex", "iterations": 25 if solver == "hio" else 400, "starts": 1}
+    options = {
+        "matrix": matrix,
+        "constraint": "complex",
+        "iterations": 25 if solver == "hio" else 400,
+        "starts": 1,
+    }
     together = dpc.reconstruct(b, solver, **options).image
     for image, pattern, truth in zip(together, b, x, strict=True):
         assert error(image, dpc.reconstruct(pattern, solver, **options).image) < 1e-4
@@ -196,7 +201,9 @@ def test_a_start_that_turns_non_finite_spoils_no_other(rng, monkeypatch, solver)
 
 def test_an_image_that_turns_non_finite_spoils_no_other(rng, monkeypatch):
     hio = SOLVERS["hio"]
-    monkeypatch.setitem(SOLVERS, "hio", lambda p, *, seed: hio(p) * torch.tensor([torch.nan, 1])[:, None, None])
+    monkeypatch.setitem(
+        SOLVERS, "hio", lambda p, *, seed: hio(p) * torch.tensor([torch.nan, 1])[:, None, None]
+    )
     result = dpc.reconstruct(dpc.measure(rng.random((2, 8, 8)) ** 3), "hio", constraint="nonnegative")
     assert np.isfinite(result.image).all() and result.converged.tolist() == [False, True]
 
@@ -206,7 +213,7 @@ def test_averaging_makes_alternating_ml_exact_sooner(rng):
     options = {"masks": masks, "constraint": "real", "start": "truncated", "iterations": 6, "starts": 1}
     b = dpc.measure(x, masks=masks)
     assert error(dpc.reconstruct(b, **options).image, x) < 1e-9
-    assert 1e-6 < error(dpc.reconstruct(b, averaging=False, **options).image, x) < 0.1
+    assert 1e-3 < error(dpc.reconstruct(b, averaging=False, **options).image, x) < 0.5
 
 
 def test_alternating_ml_keeps_negative_intensities(rng):

@@ -49,7 +49,9 @@ def main(arguments: Sequence[str]) -> int:
     from deepphasecut.evaluation.run import evaluate
 
     models = {MODEL: weights.load(options.weights or folder)}
-    for path in () if options.weights or config.experiment else sorted((RECIPES / "ablations").glob("*.yaml")):
+    for path in (
+        () if options.weights or config.experiment else sorted((RECIPES / "ablations").glob("*.yaml"))
+    ):
         sibling = folder.absolute().with_name(replace(config, experiment=path.stem).name)
         if folder.name == config.name and (sibling / weights.FILE_NAME).is_file():
             models[path.stem] = weights.load(sibling)

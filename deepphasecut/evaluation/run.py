@@ -19,7 +19,11 @@ from deepphasecut.report.figures import reconstruction_sheet
 
 
 def evaluate(
-    config: Config, models: Mapping[str, Generators], solvers: Sequence[str], alphas: Sequence[float], out: Path
+    config: Config,
+    models: Mapping[str, Generators],
+    solvers: Sequence[str],
+    alphas: Sequence[float],
+    out: Path,
 ) -> None:
     """`models` holds the model under test as `MODEL`, and any ablations of it."""
     data = DATA_MODULES[config.data](config)
@@ -34,7 +38,9 @@ def evaluate(
     out.mkdir(parents=True, exist_ok=True)
     label = "simulated " * config.simulated + config.data
     tested = f"{len(recorded)} held-out " + ("recorded measurements" if x is None else f"images of {label}")
-    where = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    where = (
+        torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    )
     parts = [f"# {tested}\n", "At {}×{}, on {}. {}\n".format(*data.shape, where, tables.LEGEND)]
     if models[MODEL].simulated:
         parts.append("The model was trained on simulated data.\n")
@@ -44,9 +50,12 @@ def evaluate(
     for alpha in [None] if x is None else alphas:
         b = recorded if x is None else measure(x, alpha=alpha, seed=0)
         trials[alpha] = {
-            name: run_trial(method, b.to(device), x, constraint=data.constraint) for name, method in methods.items()
+            name: run_trial(method, b.to(device), x, constraint=data.constraint)
+            for name, method in methods.items()
         }
-        title, picture = ("Recorded", "recorded.png") if alpha is None else (f"α = {alpha:g}", f"alpha-{alpha:g}.png")
+        title, picture = (
+            ("Recorded", "recorded.png") if alpha is None else (f"α = {alpha:g}", f"alpha-{alpha:g}.png")
+        )
         images = {name: trials[alpha][name].images for name in reversed(methods)}
         with replacing(out / picture) as partial:
             Image.fromarray(reconstruction_sheet(b, x, images, config.simulated)).save(partial, "PNG")

@@ -63,12 +63,15 @@ def published_table(published: Published, noiseless: Mapping[str, Trial]) -> str
             ours = [f"{summary['psnr_raw']:.2f}", f"{summary['ssim_raw']:.3f}", f"{summary['seconds']:.3f}"]
         rows.append([method, *ours, f"{psnr:.2f}", f"{ssim:.3f}", f"{seconds:.3f}" if seconds else ""])
     columns = ("PSNR", "SSIM", "seconds")
-    return markdown_table(["Method", *(f"{who}: {what}" for who in ("Here", "Paper") for what in columns)], rows)
+    return markdown_table(
+        ["Method", *(f"{who}: {what}" for who in ("Here", "Paper") for what in columns)], rows
+    )
 
 
 def summary_csv(trials: Trials, simulated: bool) -> str:
     return _csv(
-        {"alpha": alpha, "method": method, "simulated": simulated, "images": len(trial.images)} | trial.summary()
+        {"alpha": alpha, "method": method, "simulated": simulated, "images": len(trial.images)}
+        | trial.summary()
         for alpha, by_method in trials.items()
         for method, trial in by_method.items()
     )

@@ -45,4 +45,6 @@ def run_trial(method: Method | None, b: Tensor, x: Tensor | None, **options: Any
     images = result.image.cpu()
     seconds = (time.perf_counter() - start) / len(b)
     scores = {} if x is None else score_batch(images, x.cpu())
-    return Trial(images, scores | {"residual": result.residual.cpu(), "converged": result.converged.cpu()}, seconds)
+    return Trial(
+        images, scores | {"residual": result.residual.cpu(), "converged": result.converged.cpu()}, seconds
+    )

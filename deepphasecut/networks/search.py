@@ -1,112 +1,182 @@
 """The unrolled model's iterations: relaxed reflections with a denoiser as the prior, coarse to fine.
 
 Low frequencies are the least noisy and decide between an image and its twin, and a quarter of the pixels
-costs a quarter of the time. So the starts compete on a coarse grid, and only the winner is refined.
+costs a quarter of the time. So many starts compete on a coarse grid, and fewer go on to each finer one.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from deepphasecut.networks.denoiser import Denoise
+from deepphasecut.networks.denoiser import NOISE_RANGE, Denoise
 from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.problem import Problem
-from deepphasecut.physics.projections import hio_update, object_of, relaxed_update
+from deepphasecut.physics.projections import constrain, object_of, relaxed_update
 from deepphasecut.physics.resolution import coarser, enlarge
-from deepphasecut.physics.starts import random_objects, scaled_to_fit
+from deepphasecut.physics.starts import random_objects, random_start
+from deepphasecut.solvers.projections import iterate, project
 
-COARSEST_PIXELS = 40 * 40
+COARSEST_PIXELS = 20 * 20
 CLEAN = 1e-3
 """Under this noise level the data alone give a better image than the denoiser does."""
+STUCK = 1.15
+"""An image whose misfit is this many times what noise would leave is tried again."""
+CONTRADICTED = 1.35
+"""Past this, the object may be unlike all that the denoiser knows, and HIO gets its turn."""
+EXACT = 1e-4
+POLISHING_ROUNDS = 12
 
 
 class Schedule(NamedTuple):
-    starts: int
+    starts: float
+    """On the grid of half the size. A coarser one has more, and the finest one."""
     explore: int
     """Iterations without the denoiser, on the coarsest grid."""
     anneal: int
-    """Iterations from strong denoising to weak, on the coarsest grid."""
-    refine: int
-    """Iterations on each finer grid."""
+    """Iterations from strong denoising to weak, on each grid."""
     settle: int
     """Iterations at the strength that suits the noise."""
-    polish: int
-    """The most HIO iterations for an image that doesn't fit yet."""
+    thorough: bool
+    """Whether images that don't fit get further attempts."""
 
 
-def final_sigma(noise: Tensor) -> Tensor:
-    """Return the denoising strength at which to settle, for the noise of the magnitudes."""
-    return (2.4 * noise).clamp(0.008, 0.2)
+class Stage(NamedTuple):
+    first: float
+    last: float
+    """The denoiser's σ, at the start and at the end."""
+    beta: float
 
 
-def search(problem: Problem, denoiser: Denoise, noise: Tensor, schedule: Schedule, seed: int) -> Tensor:
-    """Return an object that fits each pattern."""
-    grids = [problem]
-    while grids[-1].operator.pixels > COARSEST_PIXELS and min(grids[-1].operator.shape) >= 16:
-        grids.append(coarser(grids[-1]))
-
-    trials = grids.pop().repeated(schedule.starts)
-    field = trials.operator.embed(scaled_to_fit(trials, 2 + random_objects(trials, schedule.starts, seed)))
-    for _ in range(schedule.explore):
-        field, _ = relaxed_update(trials, field, lambda x: x, beta=1)
-    x = _reflect(trials, field, denoiser, _annealing(0.3, 0.08, schedule.anneal, trials))
-    x = x[trials.best_rows(x, schedule.starts)]
-
-    for grid in reversed(grids):
-        field = grid.operator.embed(enlarge(x, grid.operator.shape))
-        x = _reflect(grid, field, denoiser, _annealing(0.15, 0.05, schedule.refine, grid))
-    sigmas = final_sigma(noise).expand(schedule.settle, -1)
-    x = _reflect(problem, problem.operator.embed(x), denoiser, sigmas, beta=0.9, every=1)
-    return _polish(problem, x, noise, schedule.polish)
+COARSEST, COARSE, FINEST = Stage(0.16, 0.05, 0.973), Stage(0.14, 0.05, 0.984), Stage(0.13, 0.03, 0.937)
 
 
-def _annealing(first: float, last: float, iterations: int, problem: Problem) -> Tensor:
-    sigmas = torch.logspace(math.log10(first), math.log10(last), iterations).to(problem.magnitude)
-    return sigmas[:, None].expand(-1, len(problem))
+@dataclass(frozen=True)
+class Search:
+    denoiser: Denoise
+    schedule: Schedule
+
+    def __call__(self, problem: Problem, noise: Tensor, seed: int) -> Tensor:
+        """Return an object that fits each pattern."""
+        generator = torch.Generator().manual_seed(seed)
+        # Averaging Friedel pairs halves the noise's variance.
+        floor = (noise * (0.5**0.5 if problem.operator.real_field else 1)).clamp_min(1e-5)
+        x = self.settle(problem, self.descend(problem, generator), noise)
+        if not self.schedule.thorough:
+            return x
+
+        def improve(limit: Tensor, attempt: Callable[[Problem, Tensor], Tensor]) -> None:
+            """Give the images whose misfit is over the limit another attempt, and keep their better fits."""
+            rows = (problem.misfit(x) > limit).nonzero()[:, 0]
+            if len(rows):
+                rest = problem[rows]
+                x[rows] = _better(rest, x[rows], attempt(rest, rows))
+
+        def without_the_prior(rest: Problem, rows: Tensor) -> Tensor:
+            found = self.fit(rest, project("hio", rest, seed=seed))
+            denoised = _better(rest, x[rows], self.settle(rest, found, noise[rows]))
+            agrees = rest.misfit(denoised) <= CONTRADICTED * floor[rows]
+            return torch.where(per_image(agrees, x), denoised, _better(rest, found, self.fit(rest, denoised)))
+
+        improve(
+            STUCK * floor.clamp_min(2 * CLEAN),
+            lambda rest, rows: self.settle(rest, self.descend(rest, generator), noise[rows]),
+        )
+        improve(
+            torch.where(noise < CLEAN, floor, math.inf),
+            lambda rest, rows: self.polish(rest, x[rows], floor[rows]),
+        )
+        improve((CONTRADICTED * floor).clamp_min(EXACT), without_the_prior)
+        return x
+
+    def descend(self, problem: Problem, generator: torch.Generator) -> Tensor:
+        """Anneal random starts on the coarsest grid, and the best of them on each finer one."""
+        grids = [problem]
+        while grids[-1].operator.pixels > COARSEST_PIXELS and min(grids[-1].operator.shape) >= 16:
+            grids.append(coarser(grids[-1]))
+        x, before = None, 0
+        for grid in reversed(grids):
+            starts = self.starts_on(grid, problem)
+            trials = grid.repeated(starts)
+            if x is None:
+                field = random_start(trials, 1.3 + random_objects(trials, starts, generator))
+                for _ in range(self.schedule.explore):
+                    field, _ = relaxed_update(trials, field, lambda x: x, beta=1)
+            else:
+                x = x.unflatten(0, (-1, before))[:, :starts].flatten(0, 1)
+                field = grid.operator.embed(enlarge(x, grid.operator.shape))
+            first, last, beta = FINEST if grid is problem else COARSEST if x is None else COARSE
+            sigmas = _geometric(field.real.new_full((len(trials),), first), last, self.schedule.anneal)
+            x, before = self.reflect(trials, field, sigmas, beta, every=2), starts
+            x = x[trials.ranked_rows(x, starts).flatten()]
+        assert x is not None
+        return x[::before]
+
+    def starts_on(self, grid: Problem, finest: Problem) -> int:
+        """Return as many starts as keep a grid cheaper than the finest, or than one of 64×64."""
+        ratio = min(64, max(64 * 64, finest.operator.pixels) / grid.operator.pixels)
+        return 1 if ratio < 2 and grid is finest else max(1, round(self.schedule.starts * (ratio / 4) ** 0.7))
+
+    def settle(self, problem: Problem, x: Tensor, noise: Tensor) -> Tensor:
+        sigmas = (2.25 * noise).clamp(NOISE_RANGE[0], 0.2).expand(self.schedule.settle, -1)
+        return self.reflect(problem, problem.operator.embed(x), sigmas, beta=0.82, every=1)
+
+    def reflect(self, problem: Problem, field: Tensor, sigmas: Tensor, beta: float, every: int) -> Tensor:
+        """Iterate once for each row of `sigmas`, and return the mean of the last objects.
+
+        Between calls of the denoiser, part of its last correction stands in for it. Every other call sees the
+        mirror image, which averages out some of its errors.
+        """
+        start = constrain(problem, problem.operator.extract(field))
+        correction, total = torch.zeros_like(start), torch.zeros_like(start)
+
+        def prior(x: Tensor) -> Tensor:
+            nonlocal correction
+            calls, idle = divmod(len(sigmas) - 1 - iteration, every)
+            if idle:
+                return x.add_(correction, alpha=0.3)
+            sigma = sigmas[iteration]
+            denoised = self.denoiser(x.flip(-1), sigma).flip(-1) if calls % 2 else self.denoiser(x, sigma)
+            correction = denoised - x
+            return denoised
+
+        averaged = min(8, (2 * len(sigmas) + 2) // 3)
+        for iteration in range(len(sigmas)):
+            field, x = relaxed_update(problem, field, prior, beta)
+            if iteration >= len(sigmas) - averaged:
+                total += x
+        return finite_or(total / averaged, start)
+
+    def fit(self, problem: Problem, x: Tensor, iterations: int = 30) -> Tensor:
+        """Return the nearby object that fits best, with no prior."""
+        plain = replace(self, denoiser=lambda x, _: x)
+        return plain.reflect(problem, problem.operator.embed(x), torch.zeros(iterations), beta=0.85, every=1)
+
+    def polish(self, problem: Problem, x: Tensor, floor: Tensor) -> Tensor:
+        """Run HIO until each image fits as closely as its noise allows, and return its best fit."""
+        rows, field = torch.arange(len(x), device=x.device), problem.operator.embed(x)
+        for _ in range(POLISHING_ROUNDS):
+            rest = problem[rows]
+            field = iterate(rest, field, "hio", 80)
+            x[rows] = _better(rest, x[rows], self.fit(rest, object_of(rest, field), 8))
+            unfinished = rest.misfit(x[rows]) > STUCK * floor[rows]
+            rows, field = rows[unfinished], field[unfinished]
+            if not len(rows):
+                break
+        return x
 
 
-def _reflect(
-    problem: Problem, field: Tensor, denoiser: Denoise, sigmas: Tensor, beta: float = 0.98, every: int = 2
-) -> Tensor:
-    """Iterate once for each row of `sigmas`, and return the mean of the last objects.
-
-    Between calls of the denoiser, half of its last correction stands in for it.
-    """
-    correction = torch.zeros_like(problem.operator.extract(field))
-    objects = []
-
-    def prior(x: Tensor) -> Tensor:
-        nonlocal correction
-        if (len(sigmas) - 1 - iteration) % every:
-            return x.add_(correction, alpha=0.5)
-        denoised = denoiser(x, sigmas[iteration])
-        correction = denoised - x
-        return denoised
-
-    averaged = min(8, (2 * len(sigmas) + 2) // 3)
-    for iteration in range(len(sigmas)):
-        field, x = relaxed_update(problem, field, prior, beta)
-        if iteration >= len(sigmas) - averaged:
-            objects.append(x)
-    return torch.stack(objects).mean(0)
+def finite_or(x: Tensor, fallback: Tensor) -> Tensor:
+    """Return x, but the fallback for each image that has diverged."""
+    return torch.where(per_image(x.detach().flatten(1).sum(1).isfinite(), x), x, fallback)
 
 
-def _polish(problem: Problem, x: Tensor, noise: Tensor, iterations: int, between_checks: int = 50) -> Tensor:
-    """Run plain HIO where the data are clean or contradict the prior, and keep each image's best fit."""
-    goal = torch.where(noise < CLEAN, noise.clamp_min(1e-5), 2 * noise)
-    rows = (problem.misfit(x) > goal).nonzero()[:, 0]
-    field = problem.operator.embed(x[rows])
-    for _ in range(iterations // between_checks):
-        if not len(rows):
-            break
-        rest = problem[rows]
-        for _ in range(between_checks):
-            field = hio_update(rest, field)
-        candidate = object_of(rest, field)
-        misfit = rest.misfit(candidate)
-        x[rows] = torch.where(per_image(misfit < rest.misfit(x[rows]), x), candidate, x[rows])
-        unfinished = misfit > goal[rows]
-        rows, field = rows[unfinished], field[unfinished]
-    return x
+def _better(problem: Problem, old: Tensor, new: Tensor) -> Tensor:
+    return torch.where(per_image(problem.misfit(new) < problem.misfit(old), old), new, old)
+
+
+def _geometric(first: Tensor, last: Tensor | float, count: int) -> Tensor:
+    return first * (last / first) ** torch.linspace(0, 1, count).to(first)[:, None]

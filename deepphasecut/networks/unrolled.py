@@ -6,16 +6,18 @@ from torch import Tensor
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.networks.denoiser import NOISE_RANGE, Denoiser
 from deepphasecut.networks.generators import Effort, Generators, scale_of
-from deepphasecut.networks.search import Schedule, search
+from deepphasecut.networks.search import Schedule, Search, finite_or
 from deepphasecut.physics.noise import estimate_noise
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, object_of
 
-RECONSTRUCTING = Schedule(starts=6, explore=80, anneal=60, refine=40, settle=12, polish=1000)
-TRAINING = Schedule(starts=1, explore=24, anneal=30, refine=6, settle=4, polish=0)
+RECONSTRUCTING = Schedule(starts=3, explore=60, anneal=56, settle=12, thorough=True)
+TRAINING = Schedule(starts=0, explore=24, anneal=12, settle=4, thorough=False)
 ASSUMED_NOISE = 0.01
 """For a pattern with no redundancy to estimate its noise from: about α = 3."""
+SMALL_MISFIT = 0.005
+"""Training's short searches seldom fit more closely, so below this H fades fast."""
 
 
 class UnrolledGenerators(Generators):
@@ -42,15 +44,17 @@ class UnrolledGenerators(Generators):
         noise = estimate_noise(operator, b, valid).nan_to_num(ASSUMED_NOISE)
         step = self.step.frozen()
         with torch.no_grad(), torch.autocast(b.device.type, enabled=False):
-            x = search(problem, step, noise, schedule, effort.seed)
+            x = Search(step, schedule)(problem, noise, effort.seed)
         # Gradients pass through this last denoised projection alone.
-        x = self.step(object_of(problem, operator.embed(x)), (1.2 * noise).clamp_max(0.1))
+        x = finite_or(self.step(object_of(problem, operator.embed(x)), (1.2 * noise).clamp_max(0.1)), x)
         return operator(constrain(problem, x))
 
     def refine(self, problem: Problem, field: Tensor) -> Tensor:
         # What leaks from the support is the misfit of z's image. Where none leaks, H changes nothing.
         rough = problem.operator.extract(field)
-        return self.refiner(rough, (2 * problem.misfit(rough.detach())).clamp_max(0.2))
+        misfit = problem.misfit(rough.detach())
+        sigma = 2 * misfit * (misfit / SMALL_MISFIT).clamp_max(1)
+        return finite_or(self.refiner(rough, sigma.clamp_max(0.2)), rough)
 
     def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return pictures at the model's brightness, and what the step makes of them under added noise.

@@ -68,10 +68,13 @@ class Problem:
         """Return a problem with `starts` neighbouring rows for each image."""
         return self[torch.arange(len(self), device=self.magnitude.device).repeat_interleave(starts)]
 
-    def best_rows(self, x: Tensor, starts: int) -> Tensor:
-        """Return the row of each image's best fit, in a problem that was `repeated`."""
+    def ranked_rows(self, x: Tensor, starts: int) -> Tensor:
+        """Return each image's rows from the best fit to the worst, in a problem that was `repeated`."""
         misfits = self.misfit(x).nan_to_num(math.inf).view(-1, starts)
-        return misfits.argmin(1) + starts * torch.arange(len(misfits), device=x.device)
+        return (
+            misfits.argsort(dim=1, stable=True)
+            + starts * torch.arange(len(misfits), device=x.device)[:, None]
+        )
 
     def weigh(self, values: Tensor) -> Tensor:
         return values if self.weight is None else values * self.weight

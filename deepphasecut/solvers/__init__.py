@@ -9,24 +9,19 @@ from functools import partial
 
 from torch import Tensor
 
-from deepphasecut.solvers.alternating_ml import alternating_ml
-from deepphasecut.solvers.phasecut import phasecut
-from deepphasecut.solvers.phaselift import phaselift
-from deepphasecut.solvers.phasemax import phasemax
+from deepphasecut.solvers import alternating_ml, phasecut, phaselift, phasemax, red, wirtinger_flow
 from deepphasecut.solvers.projections import project
-from deepphasecut.solvers.red import on_red, prdeep
-from deepphasecut.solvers.wirtinger_flow import wirtinger_flow
 
 SOLVERS: dict[str, Callable[..., Tensor]] = {
     "er": partial(project, "er"),
     "gs": partial(project, "er"),  # The problem's constraint is then the object's magnitude.
     "hio": partial(project, "hio"),
     "raar": partial(project, "raar"),
-    "phasecut": phasecut,
-    "phaselift": phaselift,
-    "prdeep": prdeep,
-    "on-red": on_red,
-    "alternating-ml": alternating_ml,
-    "wirtinger-flow": wirtinger_flow,
-    "phasemax": phasemax,
+    "phasecut": phasecut.phasecut,
+    "phaselift": phaselift.phaselift,
+    "prdeep": red.prdeep,
+    "on-red": red.on_red,
+    "alternating-ml": alternating_ml.alternating_ml,
+    "wirtinger-flow": wirtinger_flow.wirtinger_flow,
+    "phasemax": phasemax.phasemax,
 }

@@ -21,6 +21,7 @@ from deepphasecut.solvers.descent import SETTLED
 
 FITS = 0.05
 """Wrong local optima leave residuals above this."""
+SAME_FIT = 0.02
 MOST_STARTS = 20
 
 
@@ -54,13 +55,12 @@ def alternating_ml(
         misfit, before = rest.relative_misfit(x).nan_to_num(math.inf), least[rows]
         best[rows] = torch.where(per_image(misfit < before, x), x, best[rows])
         least[rows] = misfit.minimum(before)
-        rows = rows[(least[rows] > FITS) & ~((misfit / before - 1).abs() < 1e-3)]
-    return best
+        rows = rows[(least[rows] > FITS) & ~((misfit / before - 1).abs() < SAME_FIT)]
+    return constrain(problem, upright_sign(best))
 
 
 def _settled(problem: Problem, x: Tensor, iterations: int, averaging: bool) -> Tensor:
-    last = deque(islice(iterates(problem, x, averaging), iterations), maxlen=1)[0]
-    return constrain(problem, upright_sign(last))
+    return deque(islice(iterates(problem, x, averaging), iterations), maxlen=1)[0]
 
 
 def iterates(problem: Problem, x: Tensor, averaging: bool = True) -> Iterator[Tensor]:

@@ -16,8 +16,9 @@ from deepphasecut.solvers.projections import project
 Denoise = Callable[[Tensor, Tensor], Tensor]
 """Takes objects of RMS 0.5, which is that of a picture in [0, 1], and one σ for each."""
 LEVELS = (50 / 255, 40 / 255, 20 / 255, 10 / 255)
-STRENGTH = {True: 0.5, False: 1.0}
-"""λ is this times the noise over the denoiser's level, for plain patterns and for the rest."""
+STRENGTH = {True: 650.0, False: 130.0}
+"""λ is this times the noise and the denoiser's level, for plain patterns and for the rest."""
+HIO_STARTS = 50
 
 
 def prdeep(
@@ -26,15 +27,22 @@ def prdeep(
     denoiser: Denoise,
     noise: Tensor,
     iterations: int = 200,
-    starts: int = 10,
+    starts: int = 3,
     seed: int = 0,
 ) -> Tensor:
-    """prDeep (Metzler and others, 2018): accelerated proximal gradient, at four falling levels of D."""
-    x = project("hio", problem, starts=starts, seed=seed)
-    for level in LEVELS:
-        pull = _prior(problem, x, denoiser, noise, level)
-        x = run(_accelerated(problem, x, pull), iterations, len(x), settled=1e-3)
-    return x
+    """prDeep (Metzler and others, 2018): accelerated proximal gradient, at four falling levels of D.
+
+    Each of `starts` whole runs begins with its own HIO, and the best fit wins.
+    """
+    plain, runs = isinstance(problem.operator, Fourier), []
+    for number in range(starts if plain else 1):  # With masks, HIO finds one answer from any start.
+        x = project("hio", problem, starts=HIO_STARTS if plain else 10, seed=seed + number)
+        for level in LEVELS:
+            pull = _prior(problem, x, denoiser, noise, level)
+            x = run(_accelerated(problem, x, pull), iterations, len(x), settled=2e-3)
+        runs.append(x)
+    x = torch.stack(runs, 1).flatten(0, 1)
+    return x[problem.repeated(len(runs)).ranked_rows(x, len(runs))[:, 0]]
 
 
 def _accelerated(problem: Problem, x: Tensor, pull: Callable[[Tensor], Tensor]) -> Iterator[Tensor]:
@@ -89,6 +97,6 @@ def _prior(
     scale = (2 * energy(x).flatten(1).mean(1).sqrt()).clamp_min(1e-30)
     noise = torch.where(noise.isnan(), problem.misfit(x), noise)
     noise = noise / (scale * torch.as_tensor(problem.operator.exposure).mean().sqrt())
-    weight = per_image(STRENGTH[isinstance(problem.operator, Fourier)] * noise / level, x)
+    weight = per_image(STRENGTH[isinstance(problem.operator, Fourier)] * noise * level, x)
     sigma, scale = torch.full_like(scale, level), per_image(scale, x)
     return lambda x: constrain(problem, (x + weight * scale * denoiser(x / scale, sigma)) / (1 + weight))
