@@ -135,6 +135,7 @@ def test_a_missing_data_set_is_refused_before_torch_loads(tmp_path):
 
 
 def make(repository, *arguments):
+    """Return what make would run."""
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))
     }

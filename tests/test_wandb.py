@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import wandb
 import yaml
+from filelock import FileLock
 from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
@@ -160,6 +161,15 @@ def test_a_refused_dashboard_is_one_message(service, capsys):
     assert "did not save the dashboard" in capsys.readouterr().err
 
 
+def test_sync_leaves_a_live_job_for_later(logged, tmp_path, capsys):
+    run = shutil.copytree(
+        logged.run, tmp_path / "run", symlinks=True, ignore=shutil.ignore_patterns("*.synced")
+    )
+    with FileLock(run / ".lock"):
+        assert main(["sync", "--dry", f"--run={run}"]) == 0
+    assert capsys.readouterr().out.splitlines()[1:] == [str(run / logged.files[0].relative_to(logged.run))]
+
+
 def test_sync_joins_the_jobs_and_sends_tables_and_weights_but_no_path(logged, service, capsys):
     assert main(["sync", f"--run={logged.run}"]) == 0
     assert [row["batch"] for row in service.history if "loss/cycle" in row] == [1, 2, 3, 4, 5, 6]
@@ -171,7 +181,7 @@ def test_sync_joins_the_jobs_and_sends_tables_and_weights_but_no_path(logged, se
         secret in body for body in service.received for secret in (b"CONFIDENTIAL", bytes(logged.run))
     )
     assert main(["sync", f"--run={logged.run}"]) == 0
-    assert capsys.readouterr().out == f"W&B has all of {logged.run}.\n"
+    assert capsys.readouterr().out == f"Nothing in {logged.run} waits to be sent.\n"
 
 
 def test_sync_fails_when_the_service_refuses_and_says_what_is_elsewhere(

@@ -11,7 +11,7 @@ from pathlib import Path
 from deepphasecut.cli.account import require_login
 from deepphasecut.cli.train import parse
 from deepphasecut.errors import InputError
-from deepphasecut.training.folder import UNSENT, WANDB, run_folder
+from deepphasecut.training.folder import UNSENT, WANDB, is_training, run_folder
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -27,13 +27,16 @@ def main(arguments: Sequence[str]) -> int:
     if not home.is_dir():
         raise InputError(f"There is no W&B run in {home.parent}. Name its folder with RUN=.")
     jobs = [*home.glob("offline-run-*"), *(mark.parent for mark in home.glob(f"run-*/{UNSENT}"))]
+    if is_training(home.parent):  # W&B would mark its log as sent, and never take the rest.
+        print("A job is still training. It is left for a later sync.")
+        jobs = [job for job in jobs if job != (home / "latest-run").resolve()]
     logs = sorted(log for job in jobs for log in job.glob("*.wandb"))
 
     def unsent() -> list[str]:
         return [str(log) for log in logs if not log.with_suffix(".wandb.synced").exists()]
 
     if options.dry or not unsent():
-        print("\n".join(unsent()) or f"W&B has all of {home.parent}.")
+        print("\n".join(unsent()) or f"Nothing in {home.parent} waits to be sent.")
         return 0
     require_login()
     _note_missing_artifacts(unsent())

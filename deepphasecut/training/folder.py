@@ -69,6 +69,14 @@ def claimed(config: Config) -> Iterator[None]:
         lock.release()
 
 
+def is_training(folder: Path) -> bool:
+    try:
+        with FileLock(folder / LOCK, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
 def write_config(folder: Path, config: Config, global_batch: int) -> None:
     with replacing(folder / CONFIG) as partial:
         partial.write_text(
