@@ -6,7 +6,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import deepphasecut as dpc
 
 SOURCES = (
     "pyproject.toml",
@@ -41,13 +44,21 @@ def test_it_is_one_typed_package_with_every_file(installed, repository):
     assert files(installed / "deepphasecut") == files(repository / "deepphasecut") | {"py.typed"}
 
 
-def test_its_command_trains(installed, tiny, tmp_path):
+def test_its_command_trains_and_its_shipped_weights_reconstruct(installed, tiny, cat, tmp_path):
+    np.save(tmp_path / "b.npy", dpc.measure(cat))
+    commands = [
+        tiny("run", "--steps=1"),
+        ["reconstruct", "b.npy", "--out=x.npy", "--kind=amplitude", "--model=photos", "--shape", "32", "32"],
+    ]
     program = (
-        "import importlib.metadata as m, deepphasecut; print(deepphasecut.__file__)\n"
-        "raise SystemExit(m.distribution('deepphasecut').entry_points['deepphasecut'].load()())"
+        "import importlib.metadata, deepphasecut; print(deepphasecut.__file__)\n"
+        "main = importlib.metadata.distribution('deepphasecut').entry_points['deepphasecut'].load()\n"
+        f"assert main({commands[0]}) == 0 and main({commands[1]}) in (0, 3)"
     )
-    command = [sys.executable, "-c", program, *tiny("run", "--steps=1")]
     environment = os.environ | {"PYTHONPATH": str(installed)}
-    job = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    job = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
     assert job.returncode == 0, job.stderr
     assert job.stdout.startswith(str(installed)) and (tmp_path / "run/report.html").exists()
+    assert dpc.score(np.load(tmp_path / "x.npy").squeeze(), cat)["psnr_aligned"] > 25

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from deepphasecut.report.charts import Chart
 
 MOST_POINTS = 400
-LEFT, RIGHT, TOP, BOTTOM = 52, 340, 8, 180
+LEFT, RIGHT, TOP, BOTTOM = 60, 340, 8, 180
 """The edges of a plot's axes, in the units of its SVG."""
+_STEPS = [1, 2, 5, 10]
 
 
 class Curve:
@@ -67,8 +68,14 @@ def plots(charts: Sequence[Chart], curves: Mapping[str, Curve], batches: int) ->
 def _plot(chart: Chart, drawn: Mapping[str, np.ndarray], batches: int) -> Plot:
     values = np.concatenate([points[:, 1] for points in drawn.values()])
     margin = 0 if np.ptp(values) > 1e-4 * abs(values[0]) else 0.1 * abs(values[0]) or 1
-    levels = np.asarray(MaxNLocator(5).tick_values(values.min() - margin, values.max() + margin))
-    marks = [mark for mark in MaxNLocator(4, integer=True).tick_values(0, batches) if 0 <= mark <= batches]
+    levels = np.asarray(
+        MaxNLocator(6, steps=_STEPS).tick_values(values.min() - margin, values.max() + margin)
+    )
+    marks = [
+        mark
+        for mark in MaxNLocator(4, steps=_STEPS, integer=True).tick_values(0, batches)
+        if 0 <= mark <= batches
+    ]
 
     def across(batch: float) -> float:
         return round(float(np.interp(batch, (0, batches), (LEFT, RIGHT))), 1)

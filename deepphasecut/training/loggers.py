@@ -19,8 +19,6 @@ from deepphasecut.report.charts import AXIS
 from deepphasecut.report.page import PICTURES, shareable_settings
 from deepphasecut.training.folder import UNSENT, WANDB, sweep_trial
 
-FINISH_SECONDS = 60
-
 
 class BatchWandbLogger(WandbLogger):
     """Puts numbers and pictures on one axis, the count of batches, and charts each batch once."""
@@ -131,7 +129,7 @@ def _start(
         save_code=False,
         silent=True,
         init_timeout=30,
-        finish_timeout=FINISH_SECONDS,
+        finish_timeout=60,
         finish_timeout_raises=True,
     )
     return wandb.init(
