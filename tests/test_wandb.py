@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import struct
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -14,7 +13,6 @@ import wandb
 import yaml
 from filelock import FileLock
 from PIL import Image
-from wandb.proto.wandb_internal_pb2 import Record
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from wandb_service import KEY, serving
 
@@ -23,23 +21,7 @@ from deepphasecut.cli.train import RECIPES, parse
 from deepphasecut.config import Config
 from deepphasecut.training.folder import run_folder
 from deepphasecut.training.loggers import wandb_logger
-
-BLOCK, HEADER = 32768, 7
-
-
-def records(path):
-    """Yield the protobuf records of a .wandb file, which are framed as in a LevelDB log."""
-    data, position, pieces = path.read_bytes(), HEADER, b""
-    while position + HEADER <= len(data):
-        if BLOCK - position % BLOCK < HEADER:
-            position += BLOCK - position % BLOCK
-            continue
-        _, length, kind = struct.unpack_from("<IHB", data, position)
-        pieces += data[position + HEADER : position + HEADER + length]
-        position += HEADER + length
-        if kind in (1, 4):  # a whole record, or its last piece
-            yield Record.FromString(pieces)
-            pieces = b""
+from deepphasecut.training.offline import last_batch, records
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +112,7 @@ def test_a_logged_in_user_goes_online_unless_that_fails(monkeypatch, tmp_path, c
         started.append(mode)
         if mode == "online" and not reachable:
             raise wandb.errors.CommError("no route")
-        return Mock(url="https://wandb.test/run", dir=tmp_path / "files")
+        return Mock(url="https://wandb.test/run", dir=tmp_path / "files", summary={})
 
     monkeypatch.setattr(wandb, "login", lambda prompt, verify: not prompt)
     monkeypatch.setattr(wandb, "init", init)
@@ -203,15 +185,27 @@ def test_commands_say_what_is_missing(command, cause, tmp_path, capsys):
     assert cause in capsys.readouterr().err
 
 
-def test_batches_that_a_killed_job_charted_are_not_charted_again(tmp_path):
+@pytest.mark.parametrize("mode", ["offline", "auto"])
+def test_batches_that_a_killed_job_charted_are_not_charted_again(service, tmp_path, mode):
     for batches in ([1, 2, 3], [2, 3, 4]):
-        with wandb_logger(tmp_path, parse(["--wandb.mode=offline"])) as logger:
+        with wandb_logger(tmp_path, parse([f"--wandb.mode={mode}"])) as logger:
             for batch in batches:
                 logger.log_metrics({"loss/cycle": 1}, batch)
-    history = history_of(
-        record for file in tmp_path.glob("wandb/offline*/*.wandb") for record in records(file)
-    )
-    assert sorted(row["batch"] for row in history) == [1, 2, 3, 4]
+    offline = history_of(record for log in tmp_path.glob("wandb/offline*/*.wandb") for record in records(log))
+    assert sorted(row["batch"] for row in offline + service.history) == [1, 2, 3, 4]
+
+
+def test_a_log_that_was_cut_short_ends_at_its_last_whole_batch(tmp_path):
+    with wandb_logger(tmp_path, parse(["--wandb.mode=offline"])) as logger:
+        for batch in range(1, 301):
+            logger.log_metrics({"long" * 250: 1}, batch)
+    assert last_batch(tmp_path / "wandb") == 300
+    (log,) = tmp_path.glob("wandb/offline*/*.wandb")
+    whole = log.read_bytes()
+    for size in (0, 9 * 32768, len(whole) - 9999):
+        log.write_bytes(whole[:size])
+        batches = [row["batch"] for row in history_of(records(log))]
+        assert last_batch(tmp_path / "wandb") == len(batches) < 300
 
 
 def test_each_trial_of_the_sweep_has_its_values_and_a_folder_of_its_own(logged, monkeypatch):

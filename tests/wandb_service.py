@@ -23,7 +23,16 @@ class Service(ThreadingHTTPServer):
     def resumable(self):
         lines = {"historyLineCount": len(self.history), "eventsLineCount": 0, "logLineCount": 0}
         tails = {"historyTail": json.dumps([json.dumps(self.history[-1])]), "eventsTail": "[]"}
-        return {"id": "b", "config": "{}", "summaryMetrics": "{}", "wandbConfig": '{"t": 1}'} | lines | tails
+        return (
+            {
+                "id": "b",
+                "config": "{}",
+                "summaryMetrics": json.dumps(self.history[-1]),
+                "wandbConfig": '{"t": 1}',
+            }
+            | lines
+            | tails
+        )
 
     def answer(self, operation, variables):
         project = {
@@ -46,6 +55,7 @@ class Service(ThreadingHTTPServer):
         ]
         return {
             "viewer": {"id": "u", "entity": "lab", "username": "me", "flags": "{}", "teams": {"edges": []}},
+            "project": None,
             "serverInfo": {"features": []},
             "model": {"bucket": self.resumable() if self.history else None},
             "result": {"project": project, "model": project, "inserted": False},

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import wandb
 from lightning.pytorch.loggers import WandbLogger
@@ -18,23 +18,22 @@ from deepphasecut.files import replacing
 from deepphasecut.report.charts import AXIS
 from deepphasecut.report.page import PICTURES, shareable_settings
 from deepphasecut.training.folder import UNSENT, WANDB, sweep_trial
+from deepphasecut.training.offline import last_batch
 
 
 class BatchWandbLogger(WandbLogger):
     """Puts numbers and pictures on one axis, the count of batches, and charts each batch once."""
 
-    def __init__(self, run: wandb.Run, charted: BinaryIO) -> None:
-        """`charted` holds the last batch that W&B has. After a kill, that is past the checkpoint."""
+    def __init__(self, run: wandb.Run, charted: int) -> None:
+        """`charted` is the last batch that W&B has. After a kill, that may be past the checkpoint."""
         super().__init__(experiment=run)
         self._charted = charted
-        self._resumed_past = int(charted.read() or 0)
 
     def log_metrics(self, metrics: Mapping[str, object], step: int | None = None) -> None:
         assert step is not None
-        if step > self._resumed_past:
-            os.pwrite(self._charted.fileno(), b"%10d" % step, 0)
-        elif not any(name.startswith(("val/", "test/")) for name in metrics):
-            return  # Held-out scores always go: a kill may have come between them and their batch.
+        # Held-out scores always go: a kill may have come between them and their batch.
+        if step <= self._charted and not any(name.startswith(("val/", "test/")) for name in metrics):
+            return
         with _despite_outage():
             self.experiment.log({**metrics, AXIS: step})
 
@@ -59,19 +58,18 @@ def wandb_logger(
         yield None
         return
 
-    home = folder / WANDB
-    home.mkdir(exist_ok=True)
-    (home / "charted").touch()
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    with (home / "charted").open("rb+") as charted:
-        run, status = _connect(folder, config, known_id, online=mode not in ("offline", "dryrun")), 1
-        try:
-            run.define_metric(AXIS)
-            run.define_metric("*", step_metric=AXIS)
-            yield BatchWandbLogger(run, charted)
-            status = 0
-        finally:
-            _finish(run, status, folder)
+    (folder / WANDB).mkdir(exist_ok=True)
+    offline = last_batch(folder / WANDB)
+    run, status = _connect(folder, config, known_id, online=mode not in ("offline", "dryrun")), 1
+    try:
+        charted = max(offline, run.summary.get(AXIS, 0))
+        run.define_metric(AXIS)
+        run.define_metric("*", step_metric=AXIS)
+        yield BatchWandbLogger(run, charted)
+        status = 0
+    finally:
+        _finish(run, status, folder)
 
 
 def _finish(run: wandb.Run, status: int, folder: Path) -> None:
