@@ -12,7 +12,9 @@ from deepphasecut.physics.diagnosis import LEAST_REDUNDANCY, LOUDEST_NOISE, redu
 from deepphasecut.physics.projections import phase
 
 PRTF_CUTOFF = 1 / np.e
-FEWEST_ELEMENTS = 8
+AMPLE = 4
+"""Equations for each unknown. With fewer, wrong objects fit too well for any excess over the noise to pass."""
+FEWEST_ELEMENTS = 12
 """Any picture is the pattern of a bright point in a faint halo, so an object must be more than that."""
 
 
@@ -81,6 +83,8 @@ def doubt(measurement: Measurement, x: Tensor, support: Tensor, agreed: float) -
         return "the object is little more than a point, so this doesn't look like a diffraction pattern"
     if not residual < 1.4 * LOUDEST_NOISE:
         return "no compact object explains the pattern, which is mostly noise or too little oversampled"
+    if redundancy(problem) < AMPLE and not x.is_complex() and measurement.above_the_noise(x):
+        return "the residual is above the noise, with too little oversampling to trust it"
     if not (2 * max(0, 1 - agreed)) ** 0.5 < min(0.1 + 2 * residual, 0.5):
         return "independent starts end on different objects"
     return ""

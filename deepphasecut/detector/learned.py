@@ -54,7 +54,7 @@ def better_model(measurement: Measurement, constraint: Constraint, fit: Starts, 
     held = torch.minimum(draws, measurement.operator().mirror(draws)) < HELD_OUT / 2
     held &= measurement.valid & (measurement.b < 3 * measurement.b.square().mean().sqrt())
     rest = replace(measurement, valid=measurement.valid & ~held)
-    projected = Search(constraint, fit.support, None).follow(
+    projected = Search(constraint, fit.support).follow(
         rest, fit.x, fit.support, [("raar", 60), ("er", 20)], None
     )
     learned = solve(model, rest, constraint, fit.support, seed)

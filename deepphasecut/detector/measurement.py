@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from deepphasecut.physics import diagnosis
+from deepphasecut.physics.noise import AGREEMENT
 from deepphasecut.physics.off_centre import OffCentre
 from deepphasecut.physics.operators import Fourier, Operator
 from deepphasecut.physics.problem import Constraint, Problem
@@ -50,6 +51,14 @@ class Measurement:
         unknowns = support.flatten(1).sum(1) * (2 if x.is_complex() else 1)
         return unbiased(self.residual(x), self.valid.sum() / unknowns).nan_to_num(math.inf)
 
+    def above_the_noise(self, x: Tensor) -> bool:
+        """Tell whether a real object's residual is more than the differences of Friedel mates explain."""
+        exact = self.on_the_grid(x)
+        mirror = exact.operator().mirror
+        differences = (exact.b - mirror(exact.b))[exact.valid & mirror(exact.valid)]
+        noise = (differences.square().mean() / 2 / exact.b[exact.valid].square().mean()).sqrt()
+        return bool(self.residual(x) > (AGREEMENT * noise).clamp_min(5 * diagnosis.EXACT))
+
     def halved(self) -> Self:
         """Keep the lower half of the frequencies on each axis: the same object, in pixels twice as large."""
         grid = tuple(2 * math.ceil(side / 4) for side in self.grid)
@@ -86,6 +95,12 @@ class Measurement:
             return self
         b = (exact.magnitudes(x) + self.b - self.magnitudes(x)).clamp_min(0)
         return replace(exact, b=b * self.valid)
+
+    def with_its_peak(self, x: Tensor) -> Self:
+        """Take missing pixels that are brighter than all others, as behind a beamstop, from an object."""
+        fitted = self.magnitudes(x)
+        hidden = ~self.valid & (fitted > self.b.max())
+        return replace(self, b=torch.where(hidden, fitted, self.b), valid=self.valid | hidden)
 
 
 def regridded(spectra: Tensor, grid: tuple[int, ...]) -> Tensor:

@@ -18,10 +18,11 @@ from deepphasecut.detector.search import AS_GOOD, Search, Starts, resolutions
 from deepphasecut.physics.centres import SYMMETRIC
 from deepphasecut.physics.diagnosis import EXACT
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint
-from deepphasecut.physics.supports import wrap
+from deepphasecut.physics.supports import blur, wrap
 from deepphasecut.solvers import shrinkwrap
 
-MOST_ROUNDS = 6
+MOST_ROUNDS = 4
+GENTLE = 0.07
 BY_FAR = 0.5
 LOOSER = 0.88
 """An object is taken to be complex if that brings its score down to this share."""
@@ -52,9 +53,20 @@ class Phased:
 
 
 class _Attempt(NamedTuple):
+    measurement: Measurement
+    """With the corrections that the fits have made."""
     search: Search
     starts: Starts
-    converged: bool
+
+    @property
+    def converged(self) -> bool:
+        starts, best = self.starts, self.starts.score.argmin()[None]
+        agreed = evidence.agreement(starts.halves())
+        return not evidence.doubt(self.measurement, starts.x[best], starts.support[best], agreed)
+
+    @property
+    def score(self) -> float:
+        return float(self.starts.score.min())
 
 
 @torch.no_grad()
@@ -68,7 +80,7 @@ def phase(prepared: Prepared, plan: Plan) -> Phased:
     coarse, *finer = reversed(resolutions(whole) if known is None else [whole])
 
     allowed = CONSTRAINTS if prepared.symmetry >= SYMMETRIC else CONSTRAINTS[-1:]
-    search, starts, _ = _best_attempt(coarse, (plan.constraint,) if plan.constraint else allowed, known, plan)
+    _, search, starts = _best_attempt(coarse, (plan.constraint,) if plan.constraint else allowed, known, plan)
     sigma = shrinkwrap.SIGMAS[1]
     for measurement in finer:
         sigma *= 1.8
@@ -77,7 +89,7 @@ def phase(prepared: Prepared, plan: Plan) -> Phased:
     whole, search, fit = _consensus(whole, search, starts, halves, sigma, plan)
 
     x, name, history = fit.x, plan.name, starts.history
-    gridded = whole.on_the_grid(x)
+    gridded = whole.on_the_grid(x).with_its_peak(x)  # A model needs the object's brightness.
     method = plan.finisher or (
         learned.better_model(gridded, search.constraint, fit, plan.settings.seed) if plan.open else None
     )
@@ -106,40 +118,54 @@ def _best_attempt(
     measurement: Measurement, constraints: tuple[Constraint, ...], known: Tensor | None, plan: Plan
 ) -> _Attempt:
     """Take the strictest constraint. Looser ones fit wrong objects well, so they have to win by far."""
-    best = _attempt(measurement, Search(constraints[0], known, plan.settings.threshold), plan)
+    threshold = plan.settings.threshold
+    search = Search(constraints[0], known, (threshold, threshold) if threshold else shrinkwrap.THRESHOLDS)
+    best = _attempt(measurement, search, plan)
     for constraint in constraints[1:]:
-        search, least = replace(best.search, constraint=constraint), best.starts.score.min()
+        search = replace(search, constraint=constraint)
         if not best.converged:
-            trial = _attempt(measurement, search, plan)
-            best = (
-                trial if trial.starts.score.min() < (LOOSER if trial.converged else BY_FAR) * least else best
-            )
-        elif constraint == "complex" and _loosened(measurement, best.search, best.starts.best(1)):
-            starts = search.again(measurement, replace(best.starts, x=best.starts.x + 0j))
-            if starts.score.min() < BY_FAR * least:
-                trial = _attempt(measurement, search, plan, starts)
+            trial = _attempt(best.measurement, search, plan)
+            best = trial if trial.score < (LOOSER if trial.converged else BY_FAR) * best.score else best
+        elif _leaves_more_than_noise(best):
+            count = max(2, plan.settings.starts // 4)
+            fresh = search.begin(best.measurement, plan.schedule, count, 2 * plan.settings.seed).best(count)
+            old = replace(best.starts, x=best.starts.x.to(fresh.x))
+            starts = search.again(best.measurement, old).joined(fresh).best(len(old.x) // 2)
+            if starts.score.min() < BY_FAR * best.score:
+                trial = _persist(_Attempt(best.measurement, search, starts), plan)
                 best = trial if trial.converged else best
     return best
 
 
-def _attempt(measurement: Measurement, search: Search, plan: Plan, starts: Starts | None = None) -> _Attempt:
-    """Run every start, and the better ones again for as long as that helps."""
-    starts = starts or search.begin(measurement, plan.schedule, plan.settings.starts, plan.settings.seed)
-    starts = starts.best(math.ceil(plan.settings.starts / 4))
-    for _ in range(MOST_ROUNDS * plan.persistent):
-        if _centre_is_open(search, plan):
-            measurement = measurement.recentred(starts.x[starts.score.argmin()][None])
-        before, starts = starts.score.median(), search.again(measurement, starts)
-        if starts.score.median() > 0.95 * before and _converged(measurement, starts):
+def _leaves_more_than_noise(attempt: _Attempt) -> bool:
+    """A phase shows as differences of Friedel mates, which would pass for noise."""
+    measurement, search, starts = attempt
+    x = starts.x[starts.score.argmin()][None]
+    return measurement.above_the_noise(x) or _loosened(measurement, search, starts.best(1)) is not None
+
+
+def _attempt(measurement: Measurement, search: Search, plan: Plan) -> _Attempt:
+    """Run every start and improve the better ones. If they disagree, add as many at a lower threshold."""
+    count, seed = plan.settings.starts, 2 * plan.settings.seed
+    kept = math.ceil(count / 4)
+    starts = search.begin(measurement, plan.schedule, count, seed).best(kept)
+    first = _persist(_Attempt(measurement, search, starts), plan)
+    if not plan.persistent or first.converged:
+        return first
+    gentle = replace(search, thresholds=(search.thresholds[0], max(search.thresholds[0], GENTLE)))
+    starts = gentle.begin(first.measurement, plan.schedule, count, seed + 1).joined(first.starts).best(kept)
+    return _persist(first._replace(starts=starts), plan)
+
+
+def _persist(attempt: _Attempt, plan: Plan) -> _Attempt:
+    """Run the starts on until they agree and stop improving."""
+    for number in range(MOST_ROUNDS * plan.persistent):
+        measurement, search, starts = attempt
+        measurement = _fitted(measurement, starts.x[starts.score.argmin()][None], plan)
+        attempt = _Attempt(measurement, search, search.again(measurement, starts, widened=number % 2 == 0))
+        if attempt.starts.score.median() > 0.95 * starts.score.median() and number and attempt.converged:
             break
-    return _Attempt(search, starts, _converged(measurement, starts))
-
-
-def _converged(measurement: Measurement, starts: Starts) -> bool:
-    best = starts.score.argmin()[None]
-    return not evidence.doubt(
-        measurement, starts.x[best], starts.support[best], evidence.agreement(starts.halves())
-    )
+    return attempt
 
 
 def _consensus(
@@ -154,11 +180,8 @@ def _consensus(
     x, support = _average(starts, halves), search.known
     if support is None:
         x, area = centred(x), starts.support[starts.score.argmin()].sum()[None]
-        support = wrap(x.abs(), sigma, 0, (area, area))
-    if _centre_is_open(search, plan):
-        measurement = measurement.recentred(x).recentred(x)
-    if not plan.settings.keep_hot:
-        measurement = measurement.without_outliers(x)
+        support = wrap(blur(x.abs(), sigma / 2), 0, (area, area))
+    measurement = _fitted(_fitted(measurement, x, plan), x, plan)
     fit = search.follow(measurement, x, support, [("er", 10)] * 3, (sigma, sigma))
     if plan.constraint is None and (loose := _loosened(measurement, search, fit)):
         return measurement, replace(search, constraint="complex"), loose
@@ -180,8 +203,11 @@ def _average(starts: Starts, halves: tuple[Tensor, Tensor]) -> Tensor:
     return (torch.cat(halves) if worse <= AS_GOOD * starts.score.min() else halves[0]).mean(0, keepdim=True)
 
 
-def _centre_is_open(search: Search, plan: Plan) -> bool:
-    return search.constraint != "complex" and plan.settings.centre is None
+def _fitted(measurement: Measurement, x: Tensor, plan: Plan) -> Measurement:
+    """Correct the pattern's hot pixels and its centre by an object. A complex one takes up any centre."""
+    if not plan.settings.keep_hot:
+        measurement = measurement.without_outliers(x)
+    return measurement if x.is_complex() or plan.settings.centre else measurement.recentred(x)
 
 
 def _corrected(prepared: Prepared, measurement: Measurement, binning: int) -> Prepared:

@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from deepphasecut.detector.averaging import registered
 from deepphasecut.detector.measurement import Measurement, inverse, regridded, transform
@@ -13,7 +14,7 @@ from deepphasecut.hardware import chunk_size
 from deepphasecut.physics.ambiguities import shift
 from deepphasecut.physics.problem import Constraint
 from deepphasecut.physics.starts import random_objects, random_start
-from deepphasecut.physics.supports import autocorrelation_support, to_the_middle
+from deepphasecut.physics.supports import autocorrelation_support, bounding_box, to_the_middle
 from deepphasecut.progress import tracked
 from deepphasecut.solvers import shrinkwrap
 from deepphasecut.solvers.projections import Schedule
@@ -23,7 +24,8 @@ SEARCHED_PIXELS = {2: 200**2, 3: 56**3}
 FEWEST_OBJECT_PIXELS = 150
 AS_GOOD = 1.2
 """A start is averaged if its score is within this factor of the best in its half."""
-AGAIN: Schedule = [("hio", 200), ("raar", 60), ("er", 40)]
+AGAIN: Schedule = [("hio", 140), ("raar", 60), ("er", 40)]
+WIDENED: Schedule = [("hio", 200), ("raar", 40)]
 FINER: Schedule = [("raar", 20), ("er", 10)]
 MOST_REFINEMENTS = 8
 
@@ -44,6 +46,15 @@ class Starts:
         rows = torch.stack([2 * self.score[half::2].argsort()[:count] + half for half in (0, 1)], 1).flatten()
         return type(self)(self.x[rows], self.support[rows], self.score[rows], self.history[rows])
 
+    def joined(self, other: Self) -> Self:
+        """Pool two sets, which both have an even number of rows. Shorter histories end in NaN."""
+        length = max(self.history.shape[1], other.history.shape[1])
+        histories = [
+            pad(one.history, (0, length - one.history.shape[1]), value=math.nan) for one in (self, other)
+        ]
+        pairs = ((self.x, other.x), (self.support, other.support), (self.score, other.score), histories)
+        return type(self)(*map(torch.cat, pairs))
+
     def halves(self) -> tuple[Tensor, Tensor]:
         """Return the good objects of each half, all in the frame of the best one."""
         groups = []
@@ -59,7 +70,7 @@ class Search:
     constraint: Constraint
     known: Tensor | None
     """The support, where the user gave one."""
-    threshold: float | None
+    thresholds: tuple[float, float] = shrinkwrap.THRESHOLDS
 
     def begin(self, measurement: Measurement, schedule: Schedule, count: int, seed: int) -> Starts:
         first = autocorrelation_support(measurement.problem("complex")) if self.known is None else self.known
@@ -69,9 +80,16 @@ class Search:
         x = problem.operator.extract(torch.cat(fields))
         return self.follow(measurement, x, first.expand_as(x), schedule, shrinkwrap.SIGMAS)
 
-    def again(self, measurement: Measurement, starts: Starts) -> Starts:
-        """Shake each start out of its minimum, and keep the better of the two."""
-        new = self.follow(measurement, starts.x, starts.support, AGAIN, shrinkwrap.SIGMAS[1:] * 2)
+    def again(self, measurement: Measurement, starts: Starts, widened: bool = False) -> Starts:
+        """Shake each start out of its minimum, and keep the better of the two.
+
+        A dark part that was cut off stays cut off, unless the support is `widened` to a box for a while.
+        """
+        starts = replace(starts, score=measurement.score(starts.x, starts.support))
+        new = starts
+        if widened and self.known is None:
+            new = self.follow(measurement, new.x, bounding_box(new.support), WIDENED, None)
+        new = self.follow(measurement, new.x, new.support, AGAIN, shrinkwrap.SIGMAS[1:] * 2)
         worse = new.score > starts.score
         for kept, old in ((new.x, starts.x), (new.support, starts.support), (new.score, starts.score)):
             kept[worse] = old[worse]
@@ -107,7 +125,7 @@ class Search:
         for first in tracked(range(0, len(x), at_once), "Starts"):
             problem = measurement.problem(self.constraint, support[first : first + at_once])
             field = problem.operator.embed(x[first : first + at_once].to(problem.dtype))
-            found, wrapped, history = shrinkwrap.run(problem, field, schedule, blurs, self.threshold)
+            found, wrapped, history = shrinkwrap.run(problem, field, schedule, blurs, self.thresholds)
             if blurs:  # Objects drift, and blurring doesn't reach around the edges.
                 offsets = to_the_middle(wrapped.float())
                 found, wrapped = shift(found, offsets), shift(wrapped, offsets)

@@ -37,19 +37,24 @@ def autocorrelation_support(problem: Problem) -> Tensor:
     return support
 
 
-def wrap(
-    magnitude: Tensor, sigma: float, threshold: Tensor | float, areas: tuple[Tensor, Tensor] | None = None
-) -> Tensor:
-    """Return where each blurred image passes `threshold` of its peak, on an area between `areas`."""
-    envelope = blur(magnitude, sigma)
+def wrap(envelope: Tensor, threshold: Tensor | float, areas: tuple[Tensor, Tensor]) -> Tensor:
+    """Return where each image passes `threshold` of its peak, but on an area between the two `areas`."""
     flat = envelope.flatten(1)
     cuts = threshold * flat.amax(1)
-    if areas is not None:
-        found = (flat > cuts[:, None]).sum(1)
-        allowed = found.clamp(*areas).long().clamp(1, flat.shape[1] - 1)
-        for row in (allowed != found).nonzero()[:, 0]:
-            cuts[row] = flat[row].kthvalue(flat.shape[1] - int(allowed[row])).values
+    found = (flat > cuts[:, None]).sum(1)
+    allowed = found.clamp(*areas).long().clamp(1, flat.shape[1] - 1)
+    for row in (allowed != found).nonzero()[:, 0]:
+        cuts[row] = flat[row].kthvalue(flat.shape[1] - int(allowed[row])).values
     return envelope > per_image(cuts, envelope)
+
+
+def bounding_box(support: Tensor) -> Tensor:
+    """Return the smallest box around each support of a batch."""
+    box = torch.ones_like(support)
+    for axis in range(1, support.ndim):
+        used = support.any([other for other in range(1, support.ndim) if other != axis], keepdim=True)
+        box &= (used.cumsum(axis) > 0) & (used.flip(axis).cumsum(axis).flip(axis) > 0)
+    return box
 
 
 def to_the_middle(weights: Tensor) -> Tensor:

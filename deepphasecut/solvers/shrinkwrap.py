@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from deepphasecut.physics.diagnosis import redundancy
-from deepphasecut.physics.operators import energy
+from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, project_magnitude
 from deepphasecut.physics.starts import best_start, random_start
-from deepphasecut.physics.supports import autocorrelation_support, wrap
+from deepphasecut.physics.supports import autocorrelation_support, blur, wrap
 from deepphasecut.solvers.projections import Schedule, iterate
 
 ITERATIONS = 700
@@ -24,10 +24,13 @@ SIGMAS = (2.0, 0.8)
 """The blur of the first update and of the last ones, in pixels."""
 ANNEALING = 0.6
 """The share of a schedule in which the blur narrows."""
-THRESHOLD, LEAST_WHILE_ANNEALING, LEAST = 0.15, 0.05, 0.002
-"""Bounds on the threshold, as shares of the blurred object's peak."""
-FOLLOWING = 1.5
-"""Between those bounds, the threshold is this many residuals."""
+THRESHOLDS = (0.002, 0.15)
+"""The least and the most, as shares of the blurred object's peak."""
+LEAST_WHILE_ANNEALING = 0.05
+SHARP = 0.1
+"""Under this threshold the blur fades out."""
+OF_NOISE, OF_ERROR = 0.6, 2.2
+"""Between those bounds, the threshold is this multiple of the residual, or of its systematic part."""
 SHRINKING, GROWTH = 0.85, 1.15
 """The most that an update changes the support's area."""
 FEWEST_EQUATIONS = 1.5
@@ -71,12 +74,12 @@ def run(
     field: Tensor,
     schedule: Schedule,
     sigmas: tuple[float, float] | None = SIGMAS,
-    threshold: float | None = None,
+    thresholds: tuple[float, float] = THRESHOLDS,
 ) -> Wrapped:
     """Follow a schedule from `problem.support`, which is updated every 20 iterations but for the last.
 
-    Without `sigmas` the support stays. Without a `threshold`, that falls as the fit improves, so that the
-    faint parts of an object return once they stand out from the noise.
+    Without `sigmas` the support stays. The threshold falls as the fit improves, so that the faint
+    parts of an object return once they stand out from the noise.
     """
     assert problem.support is not None
     support, history, seen = problem.support, [], None
@@ -90,22 +93,37 @@ def run(
         settled = iterate(problem, field, "er", 0 if name == "er" else SETTLING)
         unconfined = problem.operator.extract(project_magnitude(problem, settled))
         x = constrain(problem, unconfined)
-        history.append(problem.relative_misfit(x))
+        residual, systematic = _residuals(problem, x)
+        history.append(residual)
         if sigmas is None or number == len(rounds) - 1:
             continue
 
         narrowed = min(1, number / (ANNEALING * len(rounds)))
         sigma = sigmas[0] * (sigmas[1] / sigmas[0]) ** narrowed
-        least = LEAST if sigma <= sigmas[1] * 1.001 else LEAST_WHILE_ANNEALING
+        least, greatest = thresholds
+        least = least if sigma <= sigmas[1] * 1.001 else max(least, LEAST_WHILE_ANNEALING)
         equations = redundancy(problem)
-        cut = threshold or (FOLLOWING * unbiased(history[-1], equations)).clamp(least, THRESHOLD)
+        cut = unbiased(torch.maximum(OF_NOISE * residual, OF_ERROR * systematic), equations).clamp(
+            least, greatest
+        )
         area = support.flatten(1).sum(1)
         most = area * (equations / FEWEST_EQUATIONS).clamp_max(GROWTH)
         magnitude = energy(unconfined).sqrt()
         seen = magnitude if seen is None else magnitude.lerp_(seen, MEMORY)
-        support = wrap(seen, sigma, cut, (SHRINKING * area, most))
+        # At a low threshold the blur's tails alone would loosen the support by several pixels.
+        envelope = seen.lerp(blur(seen, sigma), per_image((cut / SHARP).clamp_max(1), seen))
+        support = wrap(envelope, cut, (SHRINKING * area, most))
         problem = replace(problem, support=support)
     return Wrapped(x, support, torch.stack(history, 1))
+
+
+def _residuals(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the residual, and the part of it that neighbouring pixels share, as noise doesn't."""
+    operator = problem.operator
+    errors = problem.weigh(energy(operator(x)).sqrt() - problem.magnitude)
+    power = operator.total(problem.weigh(problem.magnitude.square())).clamp_min(1e-30)
+    whole, shared = (operator.total(errors * errors.roll(by, operator.axes[0])) / power for by in (0, 1))
+    return whole.sqrt(), shared.clamp_min(0).sqrt()
 
 
 def unbiased(residual: Tensor, equations: Tensor) -> Tensor:
