@@ -76,7 +76,8 @@ class Search:
                 x[rows] = _better(rest, x[rows], attempt(rest, rows))
 
         def without_the_prior(rest: Problem, rows: Tensor) -> Tensor:
-            found = self.fit(rest, project("hio", rest, seed=seed))
+            found = self.polish(rest, project("hio", rest, iterations=100, seed=seed), floor[rows])
+            found = self.fit(rest, found)
             denoised = _better(rest, x[rows], self.settle(rest, found, noise[rows]))
             agrees = rest.misfit(denoised) <= CONTRADICTED * floor[rows]
             return torch.where(per_image(agrees, x), denoised, _better(rest, found, self.fit(rest, denoised)))

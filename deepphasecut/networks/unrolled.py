@@ -16,8 +16,8 @@ RECONSTRUCTING = Schedule(starts=3, explore=60, anneal=56, settle=12, thorough=T
 TRAINING = Schedule(starts=0, explore=24, anneal=12, settle=4, thorough=False)
 ASSUMED_NOISE = 0.01
 """For a pattern with no redundancy to estimate its noise from: about α = 3."""
-SMALL_MISFIT = 0.005
-"""Training's short searches seldom fit more closely, so below this H fades fast."""
+MOST_ADDED = 1.2
+"""To the squared misfit of z's image, as a share of it. That image has fitted about half of the noise."""
 
 
 class UnrolledGenerators(Generators):
@@ -53,8 +53,13 @@ class UnrolledGenerators(Generators):
         # What leaks from the support is the misfit of z's image. Where none leaks, H changes nothing.
         rough = problem.operator.extract(field)
         misfit = problem.misfit(rough.detach())
-        sigma = 2 * misfit * (misfit / SMALL_MISFIT).clamp_max(1)
-        return finite_or(self.refiner(rough, sigma.clamp_max(0.2)), rough)
+        image = finite_or(self.refiner(rough, (2 * misfit).clamp_max(0.2)), rough)
+        if self.training:
+            return image
+        # H goes only as far as the data allow. Its misfit adds to z's in squares.
+        added = problem.misfit(constrain(problem, image)).square() - misfit.square()
+        share = (MOST_ADDED * misfit.square() / added.clamp_min(1e-30)).sqrt().clamp_max(1)
+        return rough + per_image(share, rough) * (image - rough)
 
     def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return pictures at the model's brightness, and what the step makes of them under added noise.
