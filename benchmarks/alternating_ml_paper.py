@@ -1,6 +1,6 @@
 """The experiments of the alternating-ML paper, on its own simulated set-up, beside its figures.
 
-Signals and masks are real and Gaussian. Gaussian noise is added to the intensities, and negative ones are kept.
+Signals and masks are real and Gaussian. The intensities get Gaussian noise, and negative ones are kept.
 """
 
 import argparse

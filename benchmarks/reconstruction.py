@@ -1,70 +1,60 @@
-"""Set a trained model beside HIO on photographs that it never saw: quality before and after H, and time."""
+"""Set a model beside HIO and prDeep on photographs that it never saw: quality, and time."""
 
 import argparse
 import sys
-from pathlib import Path
 
 import numpy as np
-import rich
 import torch
-from PIL import Image
+from common import held_out, pictures_in
 
 import deepphasecut as dpc
-from deepphasecut.callbacks.baselines import compare
-from deepphasecut.cli.train import parse
-from deepphasecut.datamodules import Photos
-from deepphasecut.hardware import fast_convolutions
-from deepphasecut.metrics import Quality
-from deepphasecut.report.tables import comparison_table
+from deepphasecut.evaluation.tables import measured_table
+from deepphasecut.evaluation.trials import FAILURE, run_trial
 
-
-def test_photographs():
-    data = Photos(parse([]))
-    data.setup()
-    return torch.from_numpy(data.images["test"].spread(96))
-
-
-def pictures_in(folder):
-    paths = sorted(Path(folder).glob("*.png"))
-    if not paths:
-        sys.exit(f"error: {folder} holds no .png file.")
-    images = [Image.open(path).convert("F").resize((64, 64), Image.Resampling.BILINEAR) for path in paths]
-    return torch.from_numpy(np.stack(images) / 255)
-
-
-def before_h(model, b, x):
-    quality = Quality()
-    with fast_convolutions(b.device):
-        quality.update(torch.cat([model(chunk).rough for chunk in b.split(16)]), x)
-    return quality.compute()
-
+GOOD = 26
+"""dB, aligned."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--run", default="runs/photos-unrolled")
+    parser.add_argument("--run", default="photos")
     parser.add_argument("--pictures", help="a folder of 8-bit PNG files, in place of the test photographs")
+    parser.add_argument("--side", type=int, default=64, help="to which those pictures are shrunk")
     parser.add_argument("--alpha", type=float, nargs="+", default=[3, 0])
+    parser.add_argument("--solvers", nargs="*", default=["prdeep"], help="beside hio, under noise")
     arguments = parser.parse_args()
     try:
         model = dpc.load(arguments.run)
     except dpc.InputError as error:
         sys.exit(f"error: {error}")
-    x = pictures_in(arguments.pictures) if arguments.pictures else test_photographs()
+    x = pictures_in(arguments.pictures, arguments.side) if arguments.pictures else held_out(48)
 
     for alpha in arguments.alpha:
         b = dpc.measure(x, alpha=alpha, seed=1)
-        outcomes, alone = {}, {}
-        for name, method in ((model.name, model), ("hio", "hio")):
-            compare(method, b[:1], x[:1], constraint=model.constraint)  # warms up
-            outcomes[name] = compare(method, b, x, constraint=model.constraint)
-            singles = [compare(method, b[i], x[i], constraint=model.constraint) for i in np.c_[: len(x) : 8]]
-            alone[name] = 1000 * np.mean([single.seconds for single in singles])
-        rows = {name: (outcome.scores, outcome.seconds) for name, outcome in outcomes.items()}
-        rows = {f"{model.name}, before H": (before_h(model, b, x), None)} | rows
-        rich.print(
-            comparison_table(f"{len(x)} images, α = {alpha:g}, {torch.get_num_threads()} threads", rows)
+        methods = {"model": (model, {}), "model, quick": (model, {"starts": 1, "iterations": 20})}
+        methods |= {name: (name, {}) for name in ["hio", *(arguments.solvers if alpha else [])]}
+        trials, alone = {}, {}
+        for name, (method, effort) in methods.items():
+            options = {"constraint": model.constraint, **effort}
+            run_trial(method, b[:1], None, **options | {"iterations": 2})  # warms up
+            trials[name] = run_trial(method, b, x, **options)
+            if name in ("model", "hio"):
+                some = np.c_[: len(x) : max(1, len(x) // 12)]
+                alone[name] = np.mean([run_trial(method, b[i], None, **options).seconds for i in some])
+        print(f"### {len(x)} images, α = {alpha:g} ({torch.get_num_threads()} threads)\n")
+        print(measured_table(trials))
+        print(
+            "One image alone:",
+            ", ".join(f"{name} {1000 * seconds:.0f} ms" for name, seconds in alone.items()),
         )
-        ours, hio = outcomes.values()
-        gain = ours.scores["psnr_aligned"] - hio.scores["psnr_aligned"]
-        print(f"{gain:+.2f} dB aligned over hio, at {hio.seconds / ours.seconds:.2f}× its speed in a batch.")
-        print("One image alone:", ", ".join(f"{name} {ms:.0f} ms" for name, ms in alone.items()), "\n")
+        ours, hio = (trials[name].scores["psnr_aligned"] for name in ("model", "hio"))
+        print(
+            f"Of HIO's {int((hio >= 40).sum())} at 40 dB, the model misses {int((ours[hio >= 40] < 40).sum())}."
+        )
+        for name, trial in trials.items():
+            psnr, converged = trial.scores["psnr_aligned"], trial.scores["converged"]
+            bad, good = converged[psnr < FAILURE], converged[psnr > GOOD]
+            print(
+                f"{name}: converged is false for {int((~bad).sum())} of {len(bad)} under {FAILURE:.0f} dB, "
+                f"and true for {int(good.sum())} of {len(good)} over {GOOD}."
+            )
+        print(flush=True)

@@ -27,7 +27,7 @@ def choose(patterns: Patterns, constraint: Constraint, options: Mapping[str, Any
     operator = patterns.operator(constraint)
     if patterns.object_magnitude is not None:
         return "gs"
-    if "schedule" in options or "beta" in options:
+    if patterns.unknown_support or "schedule" in options or "beta" in options:
         return "hio"
     if not isinstance(operator, Fourier):
         return "alternating-ml"
@@ -58,6 +58,8 @@ def check_suits(
     for option in options.keys() - takes(method):
         takers = ", ".join(solver for solver in SOLVERS if option in takes(solver))
         raise InputError(f"{name} takes no {option}=. That is an option of {takers}.")
+    if patterns.unknown_support and method == "hio" and "beta" in options:
+        raise InputError("With support='auto', hio runs at beta=0.9 and takes no other.")
     plain = isinstance(operator, Fourier)
     instead = "hio" if plain else "alternating-ml"
     if method == "gs" and patterns.object_magnitude is None:

@@ -39,6 +39,7 @@ class Patterns:
     box: tuple[slice, ...]
     """The part of the frame that is solved for. Outside it the support is empty."""
     batch: Shape
+    unknown_support: bool
 
     @classmethod
     def checked(
@@ -53,6 +54,11 @@ class Patterns:
         kind: str = "amplitude",
     ) -> Self:
         check_choice("kind", kind, KINDS)
+        if unknown := isinstance(support, str):
+            check_choice("support", support, ["auto"])
+            if not (masks is None and matrix is None and object_magnitude is None):
+                raise InputError("support='auto' is for plain Fourier magnitudes. Give an array, or none.")
+            support = None
         values = to_tensor("b", b)
         if values.is_complex():
             raise InputError("b is complex, but must hold magnitudes. If it is a spectrum, pass abs(b).")
@@ -96,7 +102,7 @@ class Patterns:
         if system is None:
             if inside is not None and object_magnitude is None:
                 box = _bounds(inside.any(0))
-                inside = inside[(..., *box)]
+                inside = inside[(slice(None), *box)]
             operators = partial(Fourier, [part.stop - part.start for part in box], pattern)
         else:
             peak = system.abs().max()
@@ -116,7 +122,7 @@ class Patterns:
             moduli = _rows("object_magnitude", moduli.to(values), batch, frame)
             moduli = moduli / per_image(torch.where(scale > 0, scale, 1), moduli)
         inside = None if inside is None or inside.all() else inside
-        return cls(values, scale, measured, inside, moduli, cache(operators), frame, box, batch)
+        return cls(values, scale, measured, inside, moduli, cache(operators), frame, box, batch, unknown)
 
     def __len__(self) -> int:
         return len(self.signed)
@@ -138,7 +144,7 @@ class Patterns:
     def framed(self, solved: Tensor) -> Tensor:
         """Return rows on the `box` in the user's frame and batch."""
         whole = solved.new_zeros(len(solved), *self.frame)
-        whole[(..., *self.box)] = solved
+        whole[(slice(None), *self.box)] = solved
         return whole.view(*self.batch, *self.frame)
 
 

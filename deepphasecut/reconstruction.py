@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -24,6 +24,7 @@ from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
 from deepphasecut.progress import tracked
 from deepphasecut.solvers import SOLVERS
 from deepphasecut.solvers.projections import parse_schedule
+from deepphasecut.solvers.shrinkwrap import shrinkwrap
 
 COPIES = 12
 """About how many complex arrays of a pattern's size a solver holds, for each rank."""
@@ -196,7 +197,13 @@ def _solve(
     for first in tracked(range(0, len(patterns), size), "Images"):
         chunk = patterns[first : first + size]
         b, valid, problem = chunk.b, chunk.valid, chunk.problem(constraint)
-        x = _run(method, problem, b, valid, options).to(problem.dtype)
+        x = None
+        if patterns.unknown_support:  # Shrinkwrap is HIO. Any other method starts anew on the support found.
+            found, support = shrinkwrap(
+                problem, **(options if method == "hio" else {"seed": options["seed"]})
+            )
+            x, problem = found if method == "hio" else None, replace(problem, support=support)
+        x = (_run(method, problem, b, valid, options) if x is None else x).to(problem.dtype)
         x = upright_sign(x) if constraint == "real" else x
         blank = b.flatten(1).amax(1) == 0
         x = torch.where(per_image(blank | ~x.isfinite().flatten(1).all(1), x), 0, x)

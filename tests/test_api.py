@@ -93,10 +93,10 @@ def test_a_blank_pattern_gives_a_blank_image_and_spoils_no_other(method, cat):
 
 def test_arrays_as_files_hold_them_give_the_same_image(cat):
     b = (1000 * dpc.measure(cat)).round().astype(np.float32)
-    expected = dpc.reconstruct(b, iterations=5, constraint="nonnegative").image
+    expected = dpc.reconstruct(b, "hio", iterations=5, constraint="nonnegative").image
     for stored in (b.astype(">f4"), b.astype(np.uint16), np.asfortranarray(b), b[::-1].copy()[::-1]):
         np.testing.assert_array_equal(
-            dpc.reconstruct(stored, iterations=5, constraint="nonnegative").image, expected
+            dpc.reconstruct(stored, "hio", iterations=5, constraint="nonnegative").image, expected
         )
 
 

@@ -10,6 +10,7 @@ from test_runs import rows
 
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
+from deepphasecut.solvers import SOLVERS
 
 pytestmark = pytest.mark.gpu
 
@@ -19,10 +20,10 @@ def cuda():
     assert torch.cuda.is_available(), "There is no CUDA device."
 
 
-@pytest.mark.parametrize("method", ["hio", "alternating-ml", "model"])
+@pytest.mark.parametrize("method", [*(name for name in SOLVERS if name != "gs"), "model", None])
 def test_reconstruction_stays_on_the_gpu_and_is_exact(cat, trained, method):
     x = torch.from_numpy(cat).cuda()
-    masks = torch.exp(2j * math.pi * torch.rand(8, 32, 32)) if method == "alternating-ml" else None
+    masks = torch.exp(2j * math.pi * torch.rand(8, 32, 32)) if method not in ("hio", "model", None) else None
     b = dpc.measure(x, masks=masks)
     torch.testing.assert_close(b.cpu(), dpc.measure(x.cpu(), masks=masks))
     result = dpc.reconstruct(b, dpc.load(trained) if method == "model" else method, masks=masks)

@@ -13,7 +13,6 @@ from deepphasecut.training.folder import CONFIG, run_folder, stored_settings
 
 PLAIN_SOLVERS = ("hio", "er", "raar", "phasecut", "phaselift", "prdeep", "on-red", "alternating-ml")
 """Those that take plain Fourier magnitudes."""
-ABOUT_THE_DATA = ("data", "data_dir", "simulated", "measurements", "size")
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -39,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
     if not options.weights:
         if not (folder / CONFIG).is_file():
             raise InputError(f"There is no run in {folder}. Train it first, or name a model with --weights.")
-        config = _with_the_runs_data(folder, rest)
+        config = _with_the_runs_data(folder, config, rest)
     out = options.out or _free_folder(Path("runs") if options.weights else folder)
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} exists, and is not written over. Choose another --out.")
@@ -59,11 +58,15 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _with_the_runs_data(folder: Path, options: Sequence[str]) -> Config:
-    """Take the model's kind and the data from the run, unless the options name another data set."""
+def _with_the_runs_data(folder: Path, given: Config, options: Sequence[str]) -> Config:
+    """Take the model's kind and the data from the run, unless the options name other data."""
     stored = stored_settings(folder)
-    named = [option.removeprefix("--data=") for option in options if option.startswith("--data=")]
-    kept = ("model", *ABOUT_THE_DATA) if named in ([], [stored["data"]]) else ("model", "size")
+    names = {option.partition("=")[0] for option in options}
+    kept = ["model", "size"]
+    if "--data" not in names or given.data == stored["data"]:
+        kept += ["data", "measurements"]
+        if not names & {"--data_dir", "--simulated"}:
+            kept.append("data_dir" if stored["data_dir"] else "simulated")
     return parse([*(f"--{name}={stored[name]}" for name in kept if stored[name]), *options])
 
 

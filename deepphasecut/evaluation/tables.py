@@ -26,8 +26,8 @@ _COLUMNS = {
 LEGEND = (
     f"PSNR is in dB, and a mean counts an image as at most {PSNR_CAP:.0f}. *Raw* scores an image as it is "
     "returned, and *aligned* after its best twin, shift and global phase. ± is the 95% interval of the mean "
-    f"over images. *Worst* is the lowest aligned PSNR, and an image under {FAILURE:.0f} dB has *failed*. Times "
-    "are for an image in a batch."
+    f"over images. *Worst* is the lowest aligned PSNR, and an image under {FAILURE:.0f} dB has *failed*. "
+    "Times are for an image in a batch."
 )
 
 

@@ -6,6 +6,7 @@ from torch import Tensor
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.networks.denoiser import NOISE_RANGE, Denoiser
 from deepphasecut.networks.generators import Effort, Generators, scale_of
+from deepphasecut.networks.orientation import upright
 from deepphasecut.networks.search import Schedule, Search, finite_or
 from deepphasecut.physics.noise import estimate_noise
 from deepphasecut.physics.operators import Fourier, per_image
@@ -45,6 +46,8 @@ class UnrolledGenerators(Generators):
         step = self.step.frozen()
         with torch.no_grad(), torch.autocast(b.device.type, enabled=False):
             x = Search(step, schedule)(problem, noise, effort.seed)
+            if not self.training and problem.support is None:
+                x = upright(x, step, effort.seed)
         # Gradients pass through this last denoised projection alone.
         x = finite_or(self.step(object_of(problem, operator.embed(x)), (1.2 * noise).clamp_max(0.1)), x)
         return operator(constrain(problem, x))

@@ -13,8 +13,10 @@ from deepphasecut.physics.projections import object_of
 
 EXACT = 1e-3
 """A residual below this counts as a fit, however clean the data are."""
-SLACK = {True: 1.06, False: 1.2}
-"""The factor by which a residual may pass the estimated noise, with and without Friedel pairs to show it."""
+SLACK = 1.25
+"""The factor by which a residual may pass the estimated noise."""
+FIT_SLACK = {True: 1.12, False: 1.25}
+"""The same for what the nearest best fit leaves, with and without Friedel pairs to show the noise."""
 LOUDEST_NOISE = 0.25
 """Wrong objects reach residuals not far above this, so a fit to noisier data shows nothing."""
 LEAST_REDUNDANCY = 1.2
@@ -74,15 +76,18 @@ def diagnose(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Te
     """Return each image's `Cause`. There is none if it fits to the noise, and the fit determines it."""
     operator = problem.operator
     ratio = redundancy(problem)
+    # A wrong object can hide under the noise. It shows in that even the nearest best fit leaves too much.
+    fitted = x
+    for _ in range(10):
+        fitted = object_of(problem, operator.embed(fitted))
+    left_by_a_fit = (1 - 1 / (ratio * (2 if operator.real_field else 1))).clamp_min(0.1).sqrt()
+    unexplained = residual(operator, fitted, b, valid) / left_by_a_fit
     noise = estimate_noise(operator, b, valid) / _rms(b, valid)
-    if noise.isnan().any():
-        # No redundancy shows the noise directly. It is then what the nearest best fit leaves unexplained.
-        fitted = x
-        for _ in range(10):
-            fitted = object_of(problem, operator.embed(fitted))
-        unexplained = residual(operator, fitted, b, valid) / (1 - 1 / ratio).sqrt()
-        noise = torch.where(noise.isnan(), unexplained, noise)
-    at_the_noise = residual(operator, x, b, valid) <= (SLACK[operator.real_field] * noise).clamp_min(EXACT)
+    noise = torch.where(noise.isnan(), unexplained, noise)  # No redundancy shows it directly.
+    found = residual(operator, x, b, valid)
+    at_the_noise = (found <= EXACT) | (found <= SLACK * noise) & (
+        unexplained <= FIT_SLACK[operator.real_field] * noise
+    )
 
     causes = torch.where(at_the_noise, Cause.NONE, Cause.STALLED)
     causes[~(noise < LOUDEST_NOISE)] = Cause.NOISY

@@ -24,20 +24,12 @@ def coarser(problem: Problem) -> Problem:
             values = values.index_select(axis, kept)
         return values
 
-    # Read as blocks of 2×2 pixels, the coarse object has the fine one's low frequencies, and its sharp border.
-    sharpening = torch.ones(()).to(problem.magnitude)
-    for axis, side in zip(coarse.axes, coarse.grid, strict=True):
-        frequencies = torch.fft.fftfreq(side)[: side // 2 + 1 if coarse.real_field and axis == -1 else side]
-        sharpening = sharpening[..., None] / (frequencies * math.pi / 2).cos().to(sharpening)
-
     brightness = math.sqrt(math.prod(coarse.grid) / math.prod(fine.grid))
     weight = None if problem.weight is None else lowest(problem.weight)
     support = problem.support
     if support is not None:
         support = torch.nn.functional.adaptive_max_pool2d(support.float(), coarse.shape) > 0
-    return Problem(
-        coarse, problem.constraint, lowest(problem.magnitude) * (brightness * sharpening), weight, support
-    )
+    return Problem(coarse, problem.constraint, lowest(problem.magnitude) * brightness, weight, support)
 
 
 def enlarge(x: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -16,8 +16,8 @@ from deepphasecut.solvers.projections import project
 Denoise = Callable[[Tensor, Tensor], Tensor]
 """Takes objects of RMS 0.5, which is that of a picture in [0, 1], and one σ for each."""
 LEVELS = (50 / 255, 40 / 255, 20 / 255, 10 / 255)
-STRENGTH = {True: 650.0, False: 130.0}
-"""λ is this times the noise and the denoiser's level, for plain patterns and for the rest."""
+STRENGTH = 650.0
+"""λ is this times the noise and the denoiser's level."""
 HIO_STARTS = 50
 
 
@@ -35,8 +35,8 @@ def prdeep(
     Each of `starts` whole runs begins with its own HIO, and the best fit wins.
     """
     plain, runs = isinstance(problem.operator, Fourier), []
-    for number in range(starts if plain else 1):  # With masks, HIO finds one answer from any start.
-        x = project("hio", problem, starts=HIO_STARTS if plain else 10, seed=seed + number)
+    for number in range(starts if plain else 1):  # With masks, every start leads to one answer.
+        x = _start(problem, HIO_STARTS if plain else 1, seed + number)
         for level in LEVELS:
             pull = _prior(problem, x, denoiser, noise, level)
             x = run(_accelerated(problem, x, pull), iterations, len(x), settled=2e-3)
@@ -63,8 +63,8 @@ def on_red(
     seed: int = 0,
 ) -> Tensor:
     """On-RED (Wu and others, 2019): plain gradient steps at one level, each on a random half of the masks."""
-    x = project("hio", problem, starts=starts, seed=seed)
-    pull = _prior(problem, x, denoiser, noise, LEVELS[2])
+    x = _start(problem, starts, seed)
+    pull = _prior(problem, x, denoiser, noise, LEVELS[2 if isinstance(problem.operator, Fourier) else 3])
 
     def iterates(x: Tensor) -> Iterator[Tensor]:
         generator = torch.Generator().manual_seed(seed)
@@ -75,6 +75,13 @@ def on_red(
             yield x
 
     return run(iterates(x), iterations, len(x), settled=1e-3)
+
+
+def _start(problem: Problem, starts: int, seed: int) -> Tensor:
+    """On noisy coded patterns HIO wanders off, and RAAR settles."""
+    if isinstance(problem.operator, Fourier):
+        return project("hio", problem, starts=starts, seed=seed)
+    return project("raar", problem, iterations=100, starts=starts, seed=seed)
 
 
 def _random_half(problem: Problem, generator: torch.Generator) -> Problem:
@@ -97,6 +104,6 @@ def _prior(
     scale = (2 * energy(x).flatten(1).mean(1).sqrt()).clamp_min(1e-30)
     noise = torch.where(noise.isnan(), problem.misfit(x), noise)
     noise = noise / (scale * torch.as_tensor(problem.operator.exposure).mean().sqrt())
-    weight = per_image(STRENGTH[isinstance(problem.operator, Fourier)] * noise * level, x)
-    sigma, scale = torch.full_like(scale, level), per_image(scale, x)
+    weight = per_image(STRENGTH * noise * level, x)
+    sigma, scale = (1.5 * noise).clamp_min(level), per_image(scale, x)
     return lambda x: constrain(problem, (x + weight * scale * denoiser(x / scale, sigma)) / (1 + weight))

@@ -1,0 +1,75 @@
+"""`deepphasecut evaluate`."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+import deepphasecut as dpc
+from deepphasecut.cli.main import main
+from deepphasecut.evaluation.trials import Trial
+from deepphasecut.metrics import SCORES
+
+QUICK = ["--images=2", "--alphas", "0", "3", "--solvers", "hio"]
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_summary_caps_and_has_students_interval():
+    values = np.array([15.0, 25, 31, 90])
+    summary = Trial(torch.zeros(4, 1), dict.fromkeys(SCORES, torch.from_numpy(values)), 1).summary()
+    capped = values.clip(max=40)
+    low, high = stats.t.interval(0.95, 3, capped.mean(), stats.sem(capped))
+    assert summary["psnr_raw"] == capped.mean()
+    assert summary["psnr_raw_interval"] == pytest.approx((high - low) / 2)
+    assert (summary["worst"], summary["failures"], summary["capped"]) == (15, 0.25, 0.25)
+
+
+def test_a_run_is_scored_as_a_user_would_and_no_result_is_written_over(trained, make_data, tmp_path, capsys):
+    run = shutil.copytree(trained, tmp_path / "run")
+    assert main(["evaluate", f"--run={run}", *QUICK]) == 0
+    out = run / "evaluation-1"
+    b, x = make_data().held_out("test")
+    expected = dpc.score(dpc.reconstruct(b, dpc.load(run)).image, x)["psnr_aligned"]
+    found = [row for row in rows(out / "images.csv") if (row["alpha"], row["method"]) == ("3.0", "model")]
+    np.testing.assert_allclose([float(row["psnr_aligned"]) for row in found], expected, rtol=1e-5)
+    assert len(rows(out / "summary.csv")) == 4 and (out / "alpha-3.png").is_file()
+    assert f"{expected.mean():.2f} ± " in (out / "tables.md").read_text("utf-8")
+
+    assert main(["evaluate", f"--run={run}", f"--out={out}"]) == 2
+    assert "not written over" in capsys.readouterr().err
+
+
+def test_the_papers_tables_and_the_ablations_stand_beside_a_run(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["simulate", "--data=beads", "--files=4", "--out=frames"]) == 0
+    run = tmp_path / "beads-unrolled-simulated"
+    assert main(tiny(run, "--data=beads", "--data_dir=frames", "--size=32", "--steps=1")) == 0
+    shutil.copytree(run, tmp_path / "beads-unrolled-no-cycle-simulated")
+    assert main(["evaluate", f"--run={run}", "--images=2", "--alphas", "0", "--solvers"]) == 0
+    text = (run / "evaluation-1" / "tables.md").read_text("utf-8")
+    assert "images of simulated beads" in text and "32×32" in text and "Table 3 and Table 4" in text
+    cells = {line.split(" | ")[0]: line.split(" | ") for line in text.splitlines()}
+    assert cells["| no-cycle"][4] == "9.72" and float(cells["| no-cycle"][1]) > 0
+    assert cells["| no-phasecut"][1] == "not run"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--run=nowhere"], "no run in nowhere"),
+        (["--weights=mri"], "trained on complex"),
+        (["--solvers", "hoi"], "Did you mean 'hio'"),
+        (["--alphas", "nan"], "finite"),
+    ],
+)
+def test_bad_options_are_named_and_leave_nothing(options, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["evaluate", *options]) == 2
+    assert cause in capsys.readouterr().err and not any(tmp_path.iterdir())

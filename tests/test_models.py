@@ -1,0 +1,82 @@
+"""The shipped models, and what the unrolled search promises."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import deepphasecut as dpc
+from deepphasecut import weights
+from deepphasecut.datamodules import simulators
+from deepphasecut.networks.orientation import upright
+from deepphasecut.physics.ambiguities import twin
+
+
+def aligned(method, b, x, **options):
+    return dpc.score(dpc.reconstruct(b, method, **options).image, x)["psnr_aligned"]
+
+
+@pytest.mark.parametrize(
+    ("name", "constraint"), [("photos", "nonnegative"), ("mri", "complex"), ("beads", "nonnegative")]
+)
+def test_each_shipped_model_is_small_and_beats_hio_under_noise(make_data, tmp_path, name, constraint):
+    options = []
+    if data := {"mri": "fastmri", "beads": "beads"}.get(name):
+        simulators.write(data, tmp_path, files=4, seed=7)  # Training's files are of seed 0.
+        options = [f"--data={data}", f"--data_dir={tmp_path}"]
+    b, x = make_data("--validation.images=6", *options).held_out("test")
+    model = dpc.load(name)
+    assert (model.constraint, model.simulated) == (constraint, name != "photos")
+    assert (Path(weights.__file__).parent / "shipped" / f"{name}.safetensors").stat().st_size < 5e6
+    assert aligned(model, b, x).mean() > aligned("hio", b, x, constraint=constraint).mean() + 3
+
+
+def test_a_run_folder_of_a_shipped_name_comes_first_and_a_folder_of_pictures_does_not(
+    trained, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "photos").mkdir()
+    assert dpc.load("photos").shipped_as == "photos"
+    (tmp_path / "photos" / weights.FILE_NAME).write_bytes((trained / weights.FILE_NAME).read_bytes())
+    assert dpc.load("photos").width == 16
+    assert dpc.reconstruct(dpc.measure(np.tri(16))).method == "photos"
+    with pytest.raises(dpc.InputError, match="Did you mean 'beads'"):
+        dpc.load("bead")
+
+
+def test_the_method_is_picked_for_the_measurement(cat, rng):
+    masks = rng.normal(size=(8, 32, 32))
+    for expected, x, options in (
+        ("photos", cat, {}),
+        ("mri", cat * np.exp(6j * cat.T), {}),
+        ("hio", cat - cat.mean(), {}),
+        ("hio", cat[:8, :8], {}),
+        ("hio", cat.reshape(8, 8, 16), {"shape": (8, 8, 16)}),
+        ("alternating-ml", cat, {"masks": masks}),
+    ):
+        assert dpc.reconstruct(dpc.measure(x, alpha=1, seed=0, **options), **options).method == expected
+
+
+def test_the_prior_invents_nothing_on_white_noise(rng):
+    x = rng.random((3, 32, 32))
+    b = dpc.measure(x, alpha=1, seed=0)
+    result = dpc.reconstruct(b)
+    noise = np.linalg.norm(b - dpc.measure(x), axis=(1, 2)) / np.linalg.norm(b, axis=(1, 2))
+    assert result.method == "photos" and (result.residual < 1.3 * noise).all()
+    assert dpc.score(result.image, x)["psnr_aligned"].mean() > aligned("hio", b, x).mean()
+    assert (aligned(None, dpc.measure(x), x) > 40).all()
+
+
+@pytest.mark.parametrize("part", ["step", "refiner"])
+def test_a_network_that_diverges_gives_way_to_the_best_iterate(rng, part):
+    model, x = dpc.load("photos"), rng.random((16, 16)) ** 3
+    for layer in getattr(model, part).layers:
+        layer.weight.fill_(1e30)
+    assert aligned(model, dpc.measure(x), x) > 40
+
+
+def test_the_upright_twin_is_the_one_that_the_denoiser_knows():
+    known = torch.rand(12, 12)
+    found = upright(torch.stack([known, twin(known[None])[0]]), lambda noisy, _: (noisy + known) / 2, seed=0)
+    assert (found == known).all()
