@@ -13,7 +13,7 @@ from deepphasecut.physics.projections import phase
 
 PRTF_CUTOFF = 1 / np.e
 AMPLE = 4
-"""Equations for each unknown. With fewer, wrong objects fit too well for any excess over the noise to pass."""
+"""Equations for each unknown. With fewer, wrong objects fit so well that only the noise may be left over."""
 FEWEST_ELEMENTS = 12
 """Any picture is the pattern of a bright point in a faint halo, so an object must be more than that."""
 

@@ -10,11 +10,18 @@ from deepphasecut.detector.measurement import Measurement
 from deepphasecut.detector.search import Search, Starts
 from deepphasecut.methods import Method
 from deepphasecut.physics.problem import Constraint
+from deepphasecut.physics.supports import bounding_box
 from deepphasecut.reconstruction import reconstruct
 
 HELD_OUT = 0.06
 LARGEST_OBJECT = 256**2
 RUNS = 4
+
+
+def roomier(support: Tensor) -> Tensor:
+    """Return the box that a found support nearly fills. What it leaves out is then a picture's dark part."""
+    box = bounding_box(support)
+    return box if support.sum() > 0.85 * box.sum() else support
 
 
 def solve(
@@ -35,7 +42,9 @@ def repeated(
     return Starts(x, support.expand_as(x), residual, residual[:, None])
 
 
-def better_model(measurement: Measurement, constraint: Constraint, fit: Starts, seed: int) -> Method | None:
+def better_model(
+    measurement: Measurement, constraint: Constraint, fit: Starts, support: Tensor, seed: int
+) -> Method | None:
     """Return the shipped model if it predicts held-out pixels significantly better than projections do.
 
     The residual can't tell: it is lowest for the object that has fitted the most noise.
@@ -57,7 +66,7 @@ def better_model(measurement: Measurement, constraint: Constraint, fit: Starts, 
     projected = Search(constraint, fit.support).follow(
         rest, fit.x, fit.support, [("raar", 60), ("er", 20)], None
     )
-    learned = solve(model, rest, constraint, fit.support, seed)
+    learned = solve(model, rest, constraint, support, seed)
     theirs, ours = (
         (measurement.magnitudes(x) - measurement.b)[held].square() for x in (projected.x, learned)
     )

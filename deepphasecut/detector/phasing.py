@@ -14,7 +14,7 @@ from deepphasecut.detector.averaging import centred
 from deepphasecut.detector.measurement import Measurement
 from deepphasecut.detector.plan import Plan
 from deepphasecut.detector.preparation import Prepared, point
-from deepphasecut.detector.search import AS_GOOD, Search, Starts, resolutions
+from deepphasecut.detector.search import AS_GOOD, Search, Starts, resolutions, sigma_after
 from deepphasecut.physics.centres import SYMMETRIC
 from deepphasecut.physics.diagnosis import EXACT
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint
@@ -77,33 +77,32 @@ def phase(prepared: Prepared, plan: Plan) -> Phased:
     )
     whole = Measurement(b, valid, prepared.offset)
     known, window = plan.support_on(whole.grid)
-    coarse, *finer = reversed(resolutions(whole) if known is None else [whole])
+    coarse, *finer = resolutions(whole) if known is None else [whole]
 
     allowed = CONSTRAINTS if prepared.symmetry >= SYMMETRIC else CONSTRAINTS[-1:]
     _, search, starts = _best_attempt(coarse, (plan.constraint,) if plan.constraint else allowed, known, plan)
-    sigma = shrinkwrap.SIGMAS[1]
-    for measurement in finer:
-        sigma *= 1.8
-        starts = search.finer(measurement, starts, sigma)
+    starts = search.refine(finer, starts)
     halves = starts.halves()
-    whole, search, fit = _consensus(whole, search, starts, halves, sigma, plan)
+    whole, search, fit = _consensus(whole, search, starts, halves, sigma_after(len(finer)), plan)
 
     x, name, history = fit.x, plan.name, starts.history
     gridded = whole.on_the_grid(x).with_its_peak(x)  # A model needs the object's brightness.
-    method = plan.finisher or (
-        learned.better_model(gridded, search.constraint, fit, plan.settings.seed) if plan.open else None
-    )
+    support, method = learned.roomier(fit.support) if known is None else known, plan.finisher
+    if plan.open:
+        method = learned.better_model(gridded, search.constraint, fit, support, plan.settings.seed)
     if method:
-        starts = learned.repeated(method, gridded, search.constraint, fit.support, plan.settings.seed)
+        starts = learned.repeated(method, gridded, search.constraint, support, plan.settings.seed)
         halves, name = starts.halves(), methods.name_of(method)
-        x = _average(starts, halves) * fit.support
+        x = _average(starts, halves) * support
+    else:
+        support = fit.support
 
     residual, agreed = float(whole.residual(x)), evidence.agreement(halves)
     return Phased(
         image=x[0][window].cpu().numpy().astype(np.complex128 if x.is_complex() else float) * peak,
-        support=fit.support[0][window].cpu().numpy(),
+        support=support[0][window].cpu().numpy(),
         residual=residual,
-        cause=evidence.doubt(whole, x, fit.support, agreed),
+        cause=evidence.doubt(whole, x, support, agreed),
         agreement=agreed,
         transfer=evidence.transfer(whole, halves),
         constraint=search.constraint,

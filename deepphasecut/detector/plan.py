@@ -73,7 +73,7 @@ class Plan:
         if method and pictorial and len(shape) == 3:
             raise InputError(f"{methods.name_of(method)} takes 2-D patterns, not volumes.")
         pixels = math.prod(self.settings.crop or shape) / self.settings.bin ** len(shape)
-        needed = 8 * pixels * (16 + 3 * self.settings.starts)
+        needed = 8 * pixels * (16 + 4 * self.settings.starts)
         if needed > memory(self.device):
             raise InputError(
                 f"{self.settings.starts} starts on {sides(shape)} pixels need {needed / 1e9:.0f} GB, and "

@@ -13,7 +13,7 @@ from deepphasecut.detector.measurement import Measurement, inverse, regridded, t
 from deepphasecut.hardware import chunk_size
 from deepphasecut.physics.ambiguities import shift
 from deepphasecut.physics.problem import Constraint
-from deepphasecut.physics.starts import random_objects, random_start
+from deepphasecut.physics.starts import random_objects, scaled_to_fit
 from deepphasecut.physics.supports import autocorrelation_support, bounding_box, to_the_middle
 from deepphasecut.progress import tracked
 from deepphasecut.solvers import shrinkwrap
@@ -73,12 +73,12 @@ class Search:
     thresholds: tuple[float, float] = shrinkwrap.THRESHOLDS
 
     def begin(self, measurement: Measurement, schedule: Schedule, count: int, seed: int) -> Starts:
-        first = autocorrelation_support(measurement.problem("complex")) if self.known is None else self.known
-        problem = measurement.problem(self.constraint, first)
-        generator = torch.Generator().manual_seed(seed)
-        fields = [random_start(problem, random_objects(problem, 1, generator)) for _ in range(count)]
-        x = problem.operator.extract(torch.cat(fields))
-        return self.follow(measurement, x, first.expand_as(x), schedule, shrinkwrap.SIGMAS)
+        """Run a schedule from random objects. In each half, they take turns on two first supports."""
+        firsts = [self.known] * 2 if self.known is not None else _first_supports(measurement)
+        support = torch.cat([firsts[number // 2 % 2] for number in range(count)])
+        problem = measurement.problem(self.constraint, support)
+        x = scaled_to_fit(problem, support * random_objects(problem, count, seed))
+        return self.follow(measurement, x, support, schedule, shrinkwrap.sigmas_for(firsts[0]))
 
     def again(self, measurement: Measurement, starts: Starts, widened: bool = False) -> Starts:
         """Shake each start out of its minimum, and keep the better of the two.
@@ -95,7 +95,12 @@ class Search:
             kept[worse] = old[worse]
         return replace(new, history=torch.cat([starts.history, new.history], 1))
 
-    def finer(self, measurement: Measurement, starts: Starts, sigma: float) -> Starts:
+    def refine(self, finer: list[Measurement], starts: Starts) -> Starts:
+        for doublings, measurement in enumerate(finer, start=1):
+            starts = self._finer(measurement, starts, sigma_after(doublings))
+        return starts
+
+    def _finer(self, measurement: Measurement, starts: Starts, sigma: float) -> Starts:
         x = torch.cat(
             [inverse(regridded(transform(one), measurement.grid), one) for one in starts.x.split(1)]
         )
@@ -133,8 +138,19 @@ class Search:
         return Starts(*map(torch.cat, zip(*parts, strict=True)))
 
 
+def _first_supports(measurement: Measurement) -> list[Tensor]:
+    """The box holds an object in many parts, and the tighter outline suits a compact one."""
+    outline = autocorrelation_support(measurement.problem("complex"))
+    return [bounding_box(outline), outline]
+
+
+def sigma_after(doublings: int) -> float:
+    """Return the blur on a finer grid. It covers a little less of the object than on the coarse one."""
+    return shrinkwrap.SIGMAS[1] * 1.8**doublings
+
+
 def resolutions(measurement: Measurement) -> list[Measurement]:
-    """Return ever coarser patterns, down to a size that is quick to search, but still shows the object."""
+    """Return ever finer patterns, from one that is quick to search, but still shows the object."""
     grids = [measurement]
     share = autocorrelation_support(measurement.problem("complex")).float().mean()
     while grids[-1].b.numel() > SEARCHED_PIXELS[len(measurement.grid)] and min(grids[-1].grid) >= 48:
@@ -146,4 +162,4 @@ def resolutions(measurement: Measurement) -> list[Measurement]:
         ):
             break
         grids.append(coarser)
-    return grids
+    return grids[::-1]

@@ -24,7 +24,7 @@ def blur(values: Tensor, sigma: float) -> Tensor:
 def autocorrelation_support(problem: Problem) -> Tensor:
     """Return the autocorrelation's support at half its size, in the middle of the operator's shape.
 
-    That is the object's own, if the object is convex and symmetric.
+    That is the support of a convex and symmetric object. Its bounding box is that of any object.
     """
     operator = problem.operator
     autocorrelation = energy(operator.inverse(problem.factors[0].square())).sqrt()

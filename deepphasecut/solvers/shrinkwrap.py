@@ -11,7 +11,7 @@ from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, project_magnitude
 from deepphasecut.physics.starts import best_start, random_start
-from deepphasecut.physics.supports import autocorrelation_support, blur, wrap
+from deepphasecut.physics.supports import autocorrelation_support, blur, bounding_box, wrap
 from deepphasecut.solvers.projections import Schedule, iterate
 
 ITERATIONS = 700
@@ -50,6 +50,13 @@ def default_schedule(iterations: int = ITERATIONS) -> Schedule:
     return [(name, max(1, count * iterations // 35)) for name, count in parts]
 
 
+def sigmas_for(support: Tensor) -> tuple[float, float]:
+    """Widen the blur for a large object. A narrow one would follow the speckles of an early estimate."""
+    side = float(support.flatten(1).sum(1).float().mean()) ** (1 / (support.ndim - 1))
+    zoom = max(1, side / 50)
+    return SIGMAS[0] * zoom, SIGMAS[1] * zoom
+
+
 def shrinkwrap(
     problem: Problem,
     *,
@@ -59,10 +66,13 @@ def shrinkwrap(
     seed: int = 0,
 ) -> tuple[Tensor, Tensor]:
     """Return the object and the support of each row's best start. The operator's shape holds the object."""
-    problem = replace(problem, support=autocorrelation_support(problem))
+    box = bounding_box(autocorrelation_support(problem))
+    problem, sigmas = replace(problem, support=box), sigmas_for(box)
 
     def attempt(trials: Problem, noise: Tensor) -> tuple[Tensor, Tensor]:
-        x, support, _ = run(trials, random_start(trials, noise), schedule or default_schedule(iterations))
+        x, support, _ = run(
+            trials, random_start(trials, noise), schedule or default_schedule(iterations), sigmas
+        )
         return x, torch.stack([x, support.to(x.dtype)], 1)
 
     x, support = best_start(problem, starts, seed, attempt).unbind(1)
