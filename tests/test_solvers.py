@@ -49,7 +49,10 @@ def test_a_half_step_is_dense_least_squares(rng, real):
 
     operator = CodedDiffraction(torch.from_numpy(masks), real)
     problem = Problem.of(operator, "real" if real else "complex", torch.from_numpy(b.reshape(1, 8, 6)))
-    found = half_step(problem, torch.from_numpy(fixed)[None], tolerance=1e-12)[0].numpy()
+    found = held = torch.from_numpy(fixed)[None]
+    for _ in range(3):  # Each call gains the digits of single precision.
+        found, _ = half_step(problem, held, found, accuracy=torch.tensor([1e-12]))
+    found = found[0].numpy()
     np.testing.assert_allclose((rows @ found).real, design @ best, atol=1e-8)
 
 

@@ -56,7 +56,7 @@ def redundancy(problem: Problem) -> Tensor:
     measured = problem.weigh(torch.ones_like(problem.magnitude)).ceil()
     equations = operator.total(measured) / (2 if operator.real_field else 1)
     if isinstance(operator, CodedDiffraction):
-        equations *= torch.linalg.matrix_rank(operator.masks.flatten(1)) / len(operator.masks)
+        equations *= operator.independent_share
     pixels = operator.pixels if problem.support is None else problem.support.flatten(1).sum(1)
     return equations / (pixels * (1 if operator.real or problem.object_magnitude is not None else 2))
 
@@ -77,14 +77,13 @@ def diagnose(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Te
     operator = problem.operator
     ratio = redundancy(problem)
     # A wrong object can hide under the noise. It shows in that even the nearest best fit leaves too much.
-    fitted = x
-    for _ in range(10):
+    fitted, found = x, residual(operator, x, b, valid)
+    for _ in range(10 if (found > EXACT).any() else 0):
         fitted = object_of(problem, operator.embed(fitted))
     left_by_a_fit = (1 - 1 / (ratio * (2 if operator.real_field else 1))).clamp_min(0.1).sqrt()
     unexplained = residual(operator, fitted, b, valid) / left_by_a_fit
     noise = estimate_noise(operator, b, valid) / _rms(b, valid)
     noise = torch.where(noise.isnan(), unexplained, noise)  # No redundancy shows it directly.
-    found = residual(operator, x, b, valid)
     at_the_noise = (found <= EXACT) | (found <= SLACK * noise) & (
         unexplained <= FIT_SLACK[operator.real_field] * noise
     )

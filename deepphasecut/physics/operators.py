@@ -51,6 +51,11 @@ class Operator(ABC):
         """Return Aᴴ Y, or its real part for real objects."""
         return self.pseudoinverse(spectrum) * self.exposure
 
+    @cached_property
+    def single(self) -> "Operator":
+        """The same operator, for objects in single precision."""
+        return self
+
     def magnitudes(self, x: Tensor) -> Tensor:
         """Return |A x| on the whole pattern."""
         field = self.embed(x)
@@ -123,6 +128,16 @@ class CodedDiffraction(Operator):
         self._unmasks = (masks.conj() / self.exposure).resolve_conj()
         self._mask_axis = -masks.ndim
 
+    @cached_property
+    def independent_share(self) -> float:
+        """Of the masks. A mask that is a mix of others adds next to nothing."""
+        flat = self.masks.flatten(1).to(torch.complex128)
+        return int(torch.linalg.matrix_rank(flat @ flat.mH, rtol=1e-10, hermitian=True)) / len(flat)
+
+    @cached_property
+    def single(self) -> Operator:
+        return CodedDiffraction(to_single(self.masks), self.real)
+
     def embed(self, x: Tensor) -> Tensor:
         return self.masks * x.unsqueeze(self._mask_axis)
 
@@ -137,6 +152,10 @@ class Matrix(Operator):
     def __init__(self, matrix: Tensor, shape: Sequence[int], real: bool = False) -> None:
         super().__init__(shape, matrix.shape[:1], real, real_field=False)
         self.matrix = matrix.to(matrix.dtype.to_complex())
+
+    @cached_property
+    def single(self) -> Operator:
+        return Matrix(to_single(self.matrix), self.shape, self.real)
 
     @cached_property
     def exposure(self) -> float:  # type: ignore[override]
@@ -178,6 +197,10 @@ def _fft(values: Tensor, axes: tuple[int, ...], transform: Callable[..., Tensor]
 def per_image(values: Tensor, beside: Tensor) -> Tensor:
     """Give one value for each image the trailing axes that it needs to broadcast with `beside`."""
     return values.reshape(*values.shape, *[1] * (beside.ndim - values.ndim))
+
+
+def to_single(values: Tensor) -> Tensor:
+    return values.to(torch.complex64 if values.is_complex() else torch.float32)
 
 
 def inner(first: Tensor, second: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from deepphasecut.hardware import chunk_size
-from deepphasecut.physics.operators import energy, inner, per_image
+from deepphasecut.physics.diagnosis import redundancy
+from deepphasecut.physics.operators import energy, inner, per_image, to_single
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import confine
 from deepphasecut.progress import tracked
@@ -40,10 +41,10 @@ def random_start(problem: Problem, noise: Tensor) -> Tensor:
     return problem.operator.embed(scaled_to_fit(problem, confine(problem, noise)))
 
 
-def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False, iterations: int = 40) -> Tensor:
+def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False) -> Tensor:
     """Return Wirtinger flow's start: the leading eigenvector of A⁺ diag(T(b²)) A, found from `noise`.
 
-    T limits large intensities, since a few outliers would own the eigenvector. It saturates, as t/(t + 1) of
+    T limits large intensities, since a few outliers would own the eigenvector. It saturates, as t/(t + 0.4) of
     the intensity over its mean. `truncated` is the papers' choice: t up to 9, and 0 above. With four masks
     that leaves 2-D images out of reach.
     """
@@ -51,19 +52,20 @@ def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False, ite
     measured = operator.total(problem.weigh(torch.ones_like(problem.magnitude)))
     mean = operator.total(problem.weigh(problem.magnitude.square())) / measured
     t = problem.magnitude.square() / per_image(mean, problem.magnitude).clamp_min(1e-30)
-    weights = problem.weigh(t * (t <= 9) / 9 if truncated else t / (t + 1)).to(t.dtype.to_complex())
+    weights = problem.weigh(t * (t <= 9) / 9 if truncated else t / (t + 0.4)).to(torch.complex64)
 
     # Chebyshev's recurrence damps the eigenvalues from 0 to the Rayleigh quotient, and lifts those above.
-    x = confine(problem, noise - noise.mean(operator.axes, keepdim=True))
-    previous = torch.zeros_like(x)
-    for _ in range(iterations):
-        image = confine(problem, operator.pseudoinverse(weights * operator(x)))
+    x = to_single(confine(problem, noise - noise.mean(operator.axes, keepdim=True)))
+    operator, previous = operator.single, torch.zeros_like(x)
+    # With fewer measurements for each unknown, the leading eigenvalue stands out less.
+    for _ in range(max(16, math.ceil(100 / float(redundancy(problem).min().clamp_min(1))))):
+        image = to_single(confine(problem, operator.pseudoinverse(operator(x).mul_(weights))))
         exposed = x * operator.exposure
         size = inner(exposed, x).clamp_min(1e-30)
         quarter = per_image(inner(exposed, image) / size, x) * (0.97 / 4)
         length = per_image(size.sqrt(), x)
         x, previous = (image - quarter * (2 * x + quarter * previous)) / length, x / length
-    return scaled_to_fit(problem, x)
+    return scaled_to_fit(problem, x.to(problem.dtype))
 
 
 def best_start(problem: Problem, starts: int, seed: int, attempt: Attempt, copies: int = 1) -> Tensor:

@@ -6,14 +6,14 @@ each factor for complex signals too, so the same two least-squares problems serv
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import torch
 from torch import Tensor
 
 from deepphasecut.physics.ambiguities import upright_sign
-from deepphasecut.physics.operators import Fourier, energy, inner, per_image
+from deepphasecut.physics.operators import Fourier, energy, inner, per_image, to_single
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import confine, constrain
 from deepphasecut.physics.starts import random_objects, scaled_to_fit, spectral_start
@@ -23,6 +23,7 @@ FITS = 0.05
 """Wrong local optima leave residuals above this."""
 SAME_FIT = 0.02
 MOST_STARTS = 20
+MOST_INNER_ITERATIONS = 40
 
 
 def alternating_ml(
@@ -68,16 +69,16 @@ def iterates(problem: Problem, x: Tensor, averaging: bool = True) -> Iterator[Te
 
     Without averaging the factors a and b stay apart. The estimate is then b, at the scale of √(‖a‖·‖b‖).
     """
-    estimate, fixed = x, x.clone()
+    estimate, a, b = x, x.clone(), x.clone()
     moving = torch.arange(len(x), device=x.device)
     while len(moving):
         rest, before = problem[moving], estimate[moving]
-        first = half_step(rest, fixed[moving])
-        second = half_step(rest, first)
+        first, accuracy = half_step(rest, b[moving], a[moving])
+        second, _ = half_step(rest, first, b[moving], accuracy)
         if averaging:
-            fixed[moving] = after = (first + second) / 2
+            a[moving] = b[moving] = after = (first + second) / 2
         else:
-            fixed[moving] = second
+            a[moving], b[moving] = first, second
             balance = (inner(first, first) / inner(second, second).clamp_min(1e-30)) ** 0.25
             after = second * per_image(balance, second)
         estimate = estimate.index_put((moving,), after)
@@ -85,36 +86,61 @@ def iterates(problem: Problem, x: Tensor, averaging: bool = True) -> Iterator[Te
         moving = moving[inner(after - before, after - before) > SETTLED**2 * inner(after, after)]
 
 
-def half_step(problem: Problem, fixed: Tensor, tolerance: float = 1e-3, iterations: int = 40) -> Tensor:
-    """Return the a that minimises Σ (b² − Re(conj(A a)·A fixed))², equation 7.
+def half_step(
+    problem: Problem, fixed: Tensor, start: Tensor, accuracy: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the a that minimises Σ (b² − Re(conj(A a)·A fixed))², equation 7, and its relative accuracy.
 
-    Preconditioned conjugate gradients start from `fixed`, and cut the gradient by `tolerance`.
+    By default that is the square of the start's error, which is all that an iteration can gain. Only the
+    gradient at `start` needs the problem's precision, so conjugate gradients run in single.
     """
     operator = problem.operator
     spectrum = operator(fixed)
-    weighted = problem.weigh(spectrum)
+    explained = ((spectrum if torch.equal(start, fixed) else operator(start)) * spectrum.conj()).real
+    gradient = confine(problem, operator.adjoint(problem.weigh(problem.intensity - explained) * spectrum))
 
-    def precondition(gradient: Tensor) -> Tensor:
-        return confine(problem, gradient / operator.exposure)
+    curvature = operator.total(energy(spectrum)) / math.prod(operator.pattern)
+    size = inner(gradient, gradient / operator.exposure).sqrt().clamp_min(1e-30)
+    error = size / (curvature * inner(fixed, fixed * operator.exposure).sqrt()).clamp_min(1e-30)
+    if accuracy is None:
+        # Below rounding, steps would run away along the global phase, which the equations don't hold.
+        accuracy = (error * error.clamp(1e-4, 0.1)).clamp_min(max(1e-12, 2 * torch.finfo(size.dtype).eps))
 
-    x = fixed
-    remainder = operator.adjoint(weighted * (problem.intensity - energy(spectrum)))
-    direction = precondition(remainder)
+    single = operator.single
+    spectrum, inside = (
+        spectrum.to(torch.complex64),
+        None if problem.inside is None else to_single(problem.inside),
+    )
+    conjugate, weighted = spectrum.conj_physical(), to_single(problem.weigh(spectrum))
+
+    def normal(x: Tensor) -> Tensor:
+        image = single(x).mul_(conjugate)
+        image.imag.zero_()
+        x = single.adjoint(image.mul_(weighted))
+        return x if inside is None else x * inside
+
+    scale = per_image(size, start)
+    step = _conjugate_gradients(normal, to_single(gradient / scale), single.exposure, accuracy / error)
+    return start + scale * step, accuracy
+
+
+def _conjugate_gradients(
+    normal: Callable[[Tensor], Tensor], remainder: Tensor, diagonal: Tensor | float, tolerance: Tensor
+) -> Tensor:
+    """Solve normal(x) = remainder, until the preconditioned remainder has shrunk by `tolerance`."""
+    x, direction = torch.zeros_like(remainder), remainder / diagonal
     size = inner(remainder, direction)
-    # Below rounding, steps run away along the global phase, which the equations don't hold.
-    explained = operator.adjoint(weighted * energy(spectrum))
-    rounding = torch.finfo(size.dtype).eps ** 2 * inner(explained, precondition(explained))
-    goal = tolerance**2 * size + rounding
-    for _ in range(iterations):
+    goal = tolerance.clamp_min(1e-5).square() * size
+    for _ in range(MOST_INNER_ITERATIONS):
         active = size > goal
         if not active.any():
             break
-        image = operator.adjoint(weighted * (operator(direction) * spectrum.conj()).real)
+        image = normal(direction)
         curvature = inner(direction, image)
         length = per_image(torch.where(active & (curvature > 0), size / curvature, 0), x)
-        x = x + length * direction
+        x.addcmul_(length, direction)
         remainder = remainder - length * image
-        preconditioned = precondition(remainder)
+        preconditioned = remainder / diagonal
         size, previous = inner(remainder, preconditioned), size
         direction = preconditioned + per_image(torch.where(active, size / previous, 0), x) * direction
     return x

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.operators import energy
+from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import confine
 from deepphasecut.solvers.descent import from_spectral_starts
@@ -27,9 +27,13 @@ def iterates(problem: Problem, anchor: Tensor) -> Iterator[Tensor]:
     pull = PULL * anchor * torch.as_tensor(operator.exposure).mean()
     x, dual = anchor, torch.zeros_like(operator(anchor))
     measured = 1 if problem.weight is None else problem.weight > 0
+    wanted = operator.total(problem.weigh(problem.magnitude.square()))
     while True:
         change = confine(problem, (pull - operator.adjoint(dual)) / operator.exposure)
         x = x + change
-        dual += operator(x + change)
+        spectrum = operator(x + change)
+        dual += spectrum
         dual *= (1 - problem.magnitude * energy(dual).clamp_min(1e-30).rsqrt()).clamp_min(0) * measured
-        yield x
+        # Noise tightens some bounds, which shrinks the optimum. It gets the measured energy back.
+        found = operator.total(problem.weigh(energy(spectrum))).clamp_min(1e-30)
+        yield x * per_image((wanted / found).sqrt(), x)

@@ -64,7 +64,9 @@ def on_red(
 ) -> Tensor:
     """On-RED (Wu and others, 2019): plain gradient steps at one level, each on a random half of the masks."""
     x = _start(problem, starts, seed)
-    pull = _prior(problem, x, denoiser, noise, LEVELS[2 if isinstance(problem.operator, Fourier) else 3])
+    level = LEVELS[2 if isinstance(problem.operator, Fourier) else 3]
+    share = 0.5 if isinstance(problem.operator, CodedDiffraction) else 1  # of the data in a step
+    pull = _prior(problem, x, denoiser, noise, level, share * STRENGTH)
 
     def iterates(x: Tensor) -> Iterator[Tensor]:
         generator = torch.Generator().manual_seed(seed)
@@ -98,12 +100,12 @@ def _random_half(problem: Problem, generator: torch.Generator) -> Problem:
 
 
 def _prior(
-    problem: Problem, x: Tensor, denoiser: Denoise, noise: Tensor, level: float
+    problem: Problem, x: Tensor, denoiser: Denoise, noise: Tensor, level: float, strength: float = STRENGTH
 ) -> Callable[[Tensor], Tensor]:
     """Return RED's proximal step, (x + λ·D(x))/(1 + λ), for objects as bright as x."""
     scale = (2 * energy(x).flatten(1).mean(1).sqrt()).clamp_min(1e-30)
     noise = torch.where(noise.isnan(), problem.misfit(x), noise)
     noise = noise / (scale * torch.as_tensor(problem.operator.exposure).mean().sqrt())
-    weight = per_image(STRENGTH * noise * level, x)
+    weight = per_image(strength * noise * level, x)
     sigma, scale = (1.5 * noise).clamp_min(level), per_image(scale, x)
     return lambda x: constrain(problem, (x + weight * scale * denoiser(x / scale, sigma)) / (1 + weight))
