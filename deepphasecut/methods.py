@@ -32,7 +32,7 @@ def choose(patterns: Patterns, constraint: Constraint, options: Mapping[str, Any
     if not isinstance(operator, Fourier):
         return "alternating-ml"
     pictured = len(operator.shape) == 2 and min(operator.shape) >= SMALLEST_SIDE
-    return shipped(constraint, patterns.signed.device) if pictured and constraint != "real" else "hio"
+    return shipped(constraint, patterns.signed.device) if pictured and constraint != "real" else "hio-raar"
 
 
 @cache

@@ -307,3 +307,11 @@ def test_an_unknown_support_is_found(rng, method):
     result = dpc.reconstruct(dpc.measure(x), method, support="auto")
     assert dpc.score(result.image, x)["psnr_aligned"] > 50
     assert np.count_nonzero(result.image) < 3 * np.count_nonzero(x)
+
+
+def test_the_default_for_a_noisy_volume_is_better_than_plain_hio(rng):
+    x = rng.random((8, 9, 10)) ** 2
+    b = dpc.measure(x, shape=x.shape, alpha=2, seed=0)
+    default, hio = (dpc.reconstruct(b, method, shape=x.shape) for method in (None, "hio"))
+    psnr = [dpc.score(result.image, x, shape=x.shape)["psnr_aligned"] for result in (default, hio)]
+    assert psnr[0] > psnr[1] + 3 and default.converged

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from deepphasecut.networks.denoiser import NOISE_RANGE, Denoise
+from deepphasecut.networks.orientation import centred
 from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, object_of, relaxed_update
@@ -28,7 +29,7 @@ STUCK = 1.15
 CONTRADICTED = 1.35
 """Past this, the object may be unlike all that the denoiser knows, and HIO gets its turn."""
 EXACT = 1e-4
-POLISHING_ROUNDS = 12
+POLISHING_ROUNDS = 16
 
 
 class Schedule(NamedTuple):
@@ -53,6 +54,9 @@ class Stage(NamedTuple):
 
 COARSEST, COARSE, FINEST = Stage(0.16, 0.05, 0.973), Stage(0.14, 0.05, 0.984), Stage(0.13, 0.03, 0.937)
 
+COMPLEX_HEAT = 1.7
+"""Complex objects have twice the unknowns and no positivity, so they need a stronger prior."""
+
 
 @dataclass(frozen=True)
 class Search:
@@ -69,28 +73,33 @@ class Search:
             return x
 
         def improve(limit: Tensor, attempt: Callable[[Problem, Tensor], Tensor]) -> None:
-            """Give the images whose misfit is over the limit another attempt, and keep their better fits."""
+            """Replace the images whose misfit is over the limit by another attempt."""
             rows = (problem.misfit(x) > limit).nonzero()[:, 0]
             if len(rows):
-                rest = problem[rows]
-                x[rows] = _better(rest, x[rows], attempt(rest, rows))
+                x[rows] = attempt(problem[rows], rows)
 
-        def without_the_prior(rest: Problem, rows: Tensor) -> Tensor:
-            found = self.polish(rest, project("hio", rest, iterations=100, seed=seed), floor[rows])
-            found = self.fit(rest, found)
+        def anew(rest: Problem, rows: Tensor) -> Tensor:
+            return _better(rest, x[rows], self.settle(rest, self.descend(rest, generator), noise[rows]))
+
+        def by_hio(rest: Problem, rows: Tensor, start: Tensor) -> Tensor:
+            """A blur can fit better than the object does, so short of a whole fit both are judged denoised."""
+            goal = STUCK * floor[rows]
+            found = self.polish(rest, start, goal)
             denoised = _better(rest, x[rows], self.settle(rest, found, noise[rows]))
-            agrees = rest.misfit(denoised) <= CONTRADICTED * floor[rows]
-            return torch.where(per_image(agrees, x), denoised, _better(rest, found, self.fit(rest, denoised)))
+            whole = (rest.misfit(found) <= goal.clamp_min(EXACT)) & (rest.misfit(denoised) > goal)
+            return torch.where(per_image(whole, x), found, denoised)
 
+        contradicted = (CONTRADICTED * floor).clamp_min(EXACT)
+        improve(STUCK * floor.clamp_min(2 * CLEAN), anew)
         improve(
-            STUCK * floor.clamp_min(2 * CLEAN),
-            lambda rest, rows: self.settle(rest, self.descend(rest, generator), noise[rows]),
+            torch.where(noise < CLEAN, STUCK * floor, math.inf),
+            lambda rest, rows: by_hio(rest, rows, x[rows]),
         )
         improve(
-            torch.where(noise < CLEAN, floor, math.inf),
-            lambda rest, rows: self.polish(rest, x[rows], floor[rows]),
+            contradicted,
+            lambda rest, rows: by_hio(rest, rows, project("hio", rest, iterations=100, seed=seed)),
         )
-        improve((CONTRADICTED * floor).clamp_min(EXACT), without_the_prior)
+        improve(contradicted, lambda rest, rows: self.fit(rest, x[rows]))
         return x
 
     def descend(self, problem: Problem, generator: torch.Generator) -> Tensor:
@@ -108,9 +117,10 @@ class Search:
                     field, _ = relaxed_update(trials, field, lambda x: x, beta=1)
             else:
                 x = x.unflatten(0, (-1, before))[:, :starts].flatten(0, 1)
-                field = grid.operator.embed(enlarge(x, grid.operator.shape))
+                field = grid.operator.embed(centred(trials, enlarge(x, grid.operator.shape)))
             first, last, beta = FINEST if grid is problem else COARSEST if x is None else COARSE
             sigmas = _geometric(field.real.new_full((len(trials),), first), last, self.schedule.anneal)
+            sigmas *= 1 if grid.operator.real else COMPLEX_HEAT
             x, before = self.reflect(trials, field, sigmas, beta, every=2), starts
             x = x[trials.ranked_rows(x, starts).flatten()]
         assert x is not None
@@ -156,14 +166,14 @@ class Search:
         plain = replace(self, denoiser=lambda x, _: x)
         return plain.reflect(problem, problem.operator.embed(x), torch.zeros(iterations), beta=0.85, every=1)
 
-    def polish(self, problem: Problem, x: Tensor, floor: Tensor) -> Tensor:
-        """Run HIO until each image fits as closely as its noise allows, and return its best fit."""
+    def polish(self, problem: Problem, x: Tensor, goal: Tensor) -> Tensor:
+        """Run HIO until each image's misfit is down at its goal, and return its best fit."""
         rows, field = torch.arange(len(x), device=x.device), problem.operator.embed(x)
         for _ in range(POLISHING_ROUNDS):
             rest = problem[rows]
             field = iterate(rest, field, "hio", 80)
             x[rows] = _better(rest, x[rows], self.fit(rest, object_of(rest, field), 8))
-            unfinished = rest.misfit(x[rows]) > STUCK * floor[rows]
+            unfinished = rest.misfit(x[rows]) > goal[rows]
             rows, field = rows[unfinished], field[unfinished]
             if not len(rows):
                 break

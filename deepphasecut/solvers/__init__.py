@@ -16,6 +16,7 @@ SOLVERS: dict[str, Callable[..., Tensor]] = {
     "er": partial(project, "er"),
     "gs": partial(project, "er"),  # The problem's constraint is then the object's magnitude.
     "hio": partial(project, "hio"),
+    "hio-raar": partial(project, "hio", closing=50),
     "raar": partial(project, "raar"),
     "phasecut": phasecut.phasecut,
     "phaselift": phaselift.phaselift,

@@ -37,10 +37,12 @@ def project(
     seed: int = 0,
     schedule: Schedule | None = None,
     beta: float = 0.9,
+    closing: int = 0,
 ) -> Tensor:
     """Run each random start for 50 iterations, and the best fit for `iterations` more (section 4.4).
 
-    With a `schedule`, every start runs all of it.
+    With a `schedule`, every start runs all of it. `closing` steps of RAAR settle what HIO leaves
+    wandering under noise.
     """
 
     def attempt(trials: Problem, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,7 +52,10 @@ def project(
         return object_of(trials, field), field
 
     field = best_start(problem, starts, seed, attempt)
-    return object_of(problem, iterate(problem, field, algorithm, 0 if schedule else iterations, beta))
+    x = object_of(problem, iterate(problem, field, algorithm, 0 if schedule else iterations, beta))
+    if closing:
+        x = object_of(problem, iterate(problem, problem.operator.embed(x), "raar", closing, beta=0.85))
+    return x
 
 
 def parse_schedule(schedule: str | Sequence[tuple[str, int]]) -> Schedule:
