@@ -1,0 +1,139 @@
+"""Simulated patterns give their objects back, and what can't be phased says so."""
+
+import numpy as np
+import pytest
+import torch
+from diffraction import intensities, psnr, specimen
+from scipy import ndimage
+
+import deepphasecut as dpc
+from deepphasecut.detector import evidence, search
+from deepphasecut.detector.averaging import registered
+from deepphasecut.detector.measurement import Measurement
+from deepphasecut.physics.off_centre import OffCentre
+from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.supports import blur
+from deepphasecut.solvers.shrinkwrap import shrinkwrap
+
+X = specimen()
+
+
+def phased(values, **options):
+    (found,) = dpc.reconstruct_patterns(values, **{"kind": "intensity", "starts": 6} | options)
+    return found
+
+
+@pytest.mark.parametrize("shape", [(30,), (20, 31), (12, 13, 14)])
+def test_blur_is_scipys(rng, shape):
+    values = rng.random(shape)
+    expected = ndimage.gaussian_filter(values, 1.1, mode="constant", radius=5)
+    np.testing.assert_allclose(blur(torch.tensor(values)[None], 1.1)[0], expected, atol=1e-9)
+
+
+def test_an_off_centre_pattern_is_the_direct_sum_and_has_its_adjoint(rng):
+    x = torch.tensor(X)[None]
+    operator = OffCentre(X.shape, (33, 40), True, (0.3, -0.45), x)
+    np.testing.assert_allclose(
+        operator.magnitudes(x)[0] ** 2, intensities(X, (33, 40), (0.3, -0.45)), atol=1e-9
+    )
+    spectrum = torch.randn(1, 33, 40, dtype=torch.complex128)
+    assert (operator(x) * spectrum.conj()).sum().real == pytest.approx((x * operator.adjoint(spectrum)).sum())
+
+
+def test_registration_undoes_twin_shift_and_phase():
+    x = ndimage.gaussian_filter(np.pad(specimen(phase=1), 13), 1)
+    moved = np.fft.ifft2(ndimage.fourier_shift(np.fft.fft2(x), (3.25, -5.5))) * np.exp(2j)
+    found = registered(torch.tensor(np.stack([moved, np.flip(moved).conj()])), torch.tensor(x)[None])
+    np.testing.assert_allclose(found, [x, x], atol=5e-3)
+
+
+def test_the_prtf_falls_where_the_starts_phases_part(rng):
+    spectrum = np.fft.fft2(rng.normal(size=(128, 128)), norm="ortho")
+    beyond = np.hypot(*np.meshgrid(*[np.fft.fftfreq(128)] * 2)) > 0.25
+    x = torch.tensor(
+        np.fft.ifft2(spectrum * np.exp(2j * np.pi * rng.random((16, 128, 128)) * beyond), norm="ortho")
+    )
+    b = torch.tensor(np.abs(spectrum))[None]
+    found = evidence.transfer(Measurement(b, b > 0, (0, 0)), (x[:8], x[8:]))
+    np.testing.assert_allclose(
+        found.prtf, np.where(found.frequency < 0.25, 1, (np.pi / 64) ** 0.5), atol=0.05
+    )
+    np.testing.assert_allclose(found.correlation, found.frequency < 0.25, atol=0.15)
+    assert found.resolution == pytest.approx(2, abs=0.2)
+
+
+def test_shrinkwrap_finds_an_object_in_two_parts():
+    x = np.zeros((24, 24))
+    x[2:10, 3:11], x[15:21, 14:20] = specimen(8), specimen(6, seed=1)
+    problem = Problem.of(Fourier((24, 24), real=True), "nonnegative", dpc.measure(torch.tensor(x)[None]))
+    found, support = shrinkwrap(problem, starts=4)
+    assert psnr(found[0].numpy(), x) > 50 and (x > 0).sum() <= support.sum() < 2.5 * (x > 0).sum()
+
+
+def test_a_flawed_detector_costs_under_2_db():
+    x, shape, centre = specimen(15, seed=3), (45, 51), (24.3, 22)
+    flawless = phased(intensities(x, shape, photons=1e7))
+    values = intensities(x, shape, centre, photons=1e7)
+    values[np.hypot(*(np.indices(shape).T - centre).T) < 1.5] = 0
+    values[:, 38:40] = 0
+    values[[3, 17, 40], [8, 30, 44]] = values.max() * np.array([5, 1, 0.1])
+    flawed = phased(values)
+    assert flawed.converged and flawed.prepared.centre == pytest.approx(centre, abs=0.01)
+    assert psnr(flawed.image, x) > psnr(flawless.image, x) - 2 > 45
+
+
+@pytest.mark.parametrize(
+    ("x", "constraint"), [(specimen(phase=1.5, seed=1), "complex"), (np.where(X, X - 0.9, 0), "real")]
+)
+def test_the_constraint_follows_the_data(x, constraint):
+    found = phased(intensities(x, photons=1e9))
+    assert found.converged and found.constraint == constraint and psnr(found.image, x) > 30
+
+
+@pytest.mark.parametrize(
+    "known", [{"shape": X.shape}, {"support": X > 0}, {"shape": X.shape, "method": "raar"}]
+)
+def test_a_known_support_sets_the_size_and_units_are_kept(known):
+    found = phased(1e40 * intensities(X), **known)
+    assert found.converged and found.image.shape == X.shape and psnr(found.image / 1e20, X) > 50
+
+
+def test_a_volume():
+    x = specimen(7, axes=3)
+    found = phased(intensities(x, (16, 18, 20), photons=1e9), volume=True, starts=4)
+    assert found.converged and psnr(found.image, x) > 45
+
+
+def test_a_large_pattern_is_searched_on_its_low_frequencies(monkeypatch):
+    monkeypatch.setitem(search.SEARCHED_PIXELS, 2, 48**2)
+    x = specimen(32)
+    found = phased(intensities(x, (80, 80), photons=1e8), method="hio")
+    assert found.converged and found.history.shape[1] > 35 and psnr(found.image, x) > 30
+
+
+def test_a_model_takes_over_where_it_predicts_held_out_pixels(cat):
+    values = intensities(cat, (64, 64), photons=3e5)
+    chosen, classical = (phased(values, shape=cat.shape, method=method) for method in (None, "hio"))
+    assert chosen.method == "photos" and psnr(chosen.image, cat) > psnr(classical.image, cat) + 1
+
+
+@pytest.mark.parametrize("name", ["noise", "photograph", "undersampled"])
+def test_what_cannot_be_phased_is_not_converged(name, rng, cat):
+    values = {
+        "noise": rng.poisson(50, (32, 32)),
+        "photograph": cat,
+        "undersampled": intensities(cat, (34, 34)),
+    }
+    found = phased(values[name], starts=4)
+    assert not found.converged and found.cause
+
+
+def test_the_measured_ring(repository):
+    path = repository.parent / "shared/data/diffraction/ring.h5"
+    if not path.exists():
+        pytest.skip("The measured patterns are not here.")
+    (found,) = dpc.reconstruct_patterns(path, starts=8)
+    radius, x = np.hypot(*(np.indices((98, 98)) - 49)), np.abs(found.image)
+    assert found.converged and found.residual < 0.1 and found.support.mean() < 0.036
+    assert x[abs(radius - 7.5) < 1].min() > 0.5 * x.max() and not x[(radius < 2) | (radius > 13)].any()

@@ -1,0 +1,126 @@
+"""Each step of the preparation finds the flaw that was put in, and leaves a flawless pattern alone."""
+
+import numpy as np
+import pytest
+from diffraction import intensities, prepared, specimen
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deepphasecut import InputError
+from deepphasecut.detector.settings import Settings
+
+X = specimen(20)
+CLEAN = intensities(X, (64, 64), photons=1e7)
+CLEAN /= CLEAN[CLEAN > 0].min()
+RADIUS = np.hypot(*(np.indices(CLEAN.shape) - 32))
+COLUMNS = np.indices(CLEAN.shape)[1]
+
+
+def missing(values, **options):
+    return ~np.fft.fftshift(prepared(values, kind="intensity", **options).valid)
+
+
+@given(st.integers(56, 71), st.integers(56, 71), st.floats(-7, 7), st.floats(-7, 7), st.booleans())
+def test_the_centre_is_found_for_even_and_odd_sizes(height, width, down, right, cornered):
+    centre = (height / 2 + down, width / 2 + right)
+    values = intensities(X, (height, width), centre, photons=1e7)
+    values[np.hypot(*(np.indices(values.shape).T - centre).T) < 2] = np.nan
+    values[:, 9:12] = -1
+    found = prepared(np.fft.ifftshift(values) if cornered else values, kind="intensity")
+    expected = np.subtract(centre, (height // 2, width // 2)) if cornered else centre
+    assert found.centre == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_symmetry_the_centre_is_the_centroid_and_says_so(seed):
+    values = intensities(specimen(20, phase=2, seed=seed), (64, 65), (37, 25))
+    found = prepared(values, kind="intensity")
+    assert "centroid" in found.steps["centre"] and found.centre == pytest.approx((37, 25), abs=4)
+    assert prepared(values, kind="intensity", centre=(37, 25.25)).offset == (0, 0.25)
+
+
+def test_a_flawless_pattern_loses_next_to_nothing():
+    found = prepared(CLEAN, kind="intensity")
+    assert (~found.valid).sum() <= 4 and found.steps["background"] == "none"
+
+
+@pytest.mark.parametrize(
+    ("where", "value"),
+    [
+        (RADIUS < 2.5, 0),
+        (RADIUS < 2.5, 3),
+        (abs(COLUMNS - 45) < 2, 0),
+        (abs(COLUMNS - 45) < 2, -1),
+        (abs(COLUMNS - 45) < 2, 2**32 - 1),
+        (RADIUS == 13, np.nan),
+        (RADIUS == 13, np.inf),
+        (RADIUS == 25, 1e5 + 1e3 * COLUMNS),
+        (RADIUS == 5, 0),
+        (CLEAN > 65535, 65535),
+        (CLEAN > 20000, 20000 - COLUMNS),
+    ],
+)
+def test_flaws_are_left_out(where, value):
+    found = missing(np.where(where, value, CLEAN))
+    assert found[where].all() and found[~where].sum() <= 4
+
+
+def test_each_finding_can_be_overridden():
+    flawed = np.where(RADIUS < 2.5, 0, np.where(RADIUS == 25, 1e4 + COLUMNS**2, CLEAN.clip(0, 50000)))
+    assert missing(flawed).sum() > 40
+    assert not missing(flawed, keep_hot=True, keep_dead=True, saturation=np.inf).any()
+    assert prepared(CLEAN, kind="intensity", origin="corner", centre=(0, 0)).b[0, 0] == CLEAN[0, 0] ** 0.5
+
+
+@pytest.mark.parametrize("encode", [np.asarray, np.logical_not, lambda bad: 255 * ~bad])
+def test_a_mask_of_either_polarity(encode):
+    few, most = COLUMNS == 20, RADIUS > 19
+    assert missing(CLEAN, mask=encode(few))[few].all()
+    np.testing.assert_array_equal(missing(CLEAN * ~most, mask=encode(most), keep_dead=True), most)
+
+
+@pytest.mark.parametrize("mask", [COLUMNS > 30, COLUMNS > 99, COLUMNS < 99])
+def test_a_mask_that_could_mean_either_is_asked_about(mask):
+    with pytest.raises(InputError, match="--mask-marks"):
+        missing(CLEAN, mask=mask)
+
+
+def test_a_fully_masked_pattern_is_refused():
+    with pytest.raises(InputError, match="fully masked"):
+        missing(CLEAN, mask=COLUMNS < 99, mask_marks="bad")
+
+
+def test_dark_frames_are_averaged_and_a_flat_background_is_found(rng):
+    darks = rng.uniform(90, 110, (5, 64, 64))
+    found = prepared(CLEAN + darks.mean(0), kind="intensity", dark=darks, keep_dead=True)
+    np.testing.assert_allclose(np.fft.fftshift(found.b) ** 2, CLEAN, atol=1e-6)
+    level = prepared(rng.poisson(CLEAN / 100 + 30), kind="intensity").steps["background"]
+    assert float(level.split()[0]) == pytest.approx(30, abs=3)
+
+
+@pytest.mark.parametrize("factor", [2, 3])
+def test_bins_are_sums_about_the_centre(factor):
+    half = (factor - 1) / 2
+    values = intensities(X, (150, 161), (70 + half, 85 + half))
+    found = prepared(values, kind="intensity", bin=factor, crop=(40 * factor, 30 * factor))
+    window = values[70 - 20 * factor : 70 + 20 * factor, 85 - 15 * factor : 85 + 15 * factor]
+    assert found.offset == pytest.approx((0, 0), abs=0.01)
+    np.testing.assert_allclose(
+        np.fft.fftshift(found.b) ** 2, window.reshape(40, factor, 30, factor).sum((1, 3))
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bin": 0},
+        {"starts": 1},
+        {"kind": "power"},
+        {"shape": (8,)},
+        {"crop": (8, 8), "volume": True},
+        {"seed": 1.5},
+    ],
+)
+def test_bad_settings_name_their_option(options):
+    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
+        Settings(**options)
