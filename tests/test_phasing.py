@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import skimage.data
 import torch
 from diffraction import intensities, psnr, specimen
 from scipy import ndimage
+from skimage.transform import resize
 
 import deepphasecut as dpc
 from deepphasecut.detector import evidence, search
@@ -56,9 +58,7 @@ def test_the_prtf_falls_where_the_starts_phases_part(rng):
     )
     b = torch.tensor(np.abs(spectrum))[None]
     found = evidence.transfer(Measurement(b, b > 0, (0, 0)), (x[:8], x[8:]))
-    np.testing.assert_allclose(
-        found.prtf, np.where(found.frequency < 0.25, 1, (np.pi / 64) ** 0.5), atol=0.05
-    )
+    np.testing.assert_allclose(found.prtf, found.frequency < 0.25, atol=0.15)
     np.testing.assert_allclose(found.correlation, found.frequency < 0.25, atol=0.15)
     assert found.resolution == pytest.approx(2, abs=0.2)
 
@@ -107,15 +107,21 @@ def test_a_volume():
 
 def test_a_large_pattern_is_searched_on_its_low_frequencies(monkeypatch):
     monkeypatch.setitem(search.SEARCHED_PIXELS, 2, 48**2)
-    x = specimen(32)
-    found = phased(intensities(x, (80, 80), photons=1e8), method="hio")
-    assert found.converged and found.history.shape[1] > 35 and psnr(found.image, x) > 30
+    x = specimen(40)
+    values = intensities(x, (96, 96), photons=1e8)
+    b = torch.tensor(np.fft.ifftshift(values) ** 0.5)[None]
+    assert [one.grid for one in search.resolutions(Measurement(b, b >= 0, (0, 0)))] == [(48, 48), (96, 96)]
+    found = phased(values)
+    assert found.converged and psnr(found.image, x) > 30
 
 
-def test_a_model_takes_over_where_it_predicts_held_out_pixels(cat):
-    values = intensities(cat, (64, 64), photons=3e5)
-    chosen, classical = (phased(values, shape=cat.shape, method=method) for method in (None, "hio"))
-    assert chosen.method == "photos" and psnr(chosen.image, cat) > psnr(classical.image, cat) + 1
+def test_a_model_takes_over_only_where_it_predicts_held_out_pixels():
+    x = resize(skimage.data.camera(), (32, 32), anti_aliasing=True)
+    noisy = intensities(x, (64, 64), photons=1e6)
+    chosen, classical = (phased(noisy, shape=x.shape, method=method) for method in (None, "hio"))
+    assert chosen.method == "photos" and psnr(chosen.image, x) > psnr(classical.image, x) + 1
+    assert phased(intensities(x, (64, 64)), shape=x.shape).method == "hio+raar+er"
+    assert phased(intensities(x, (64, 64)), shape=x.shape, model="photos").method == "photos"
 
 
 @pytest.mark.parametrize("name", ["noise", "photograph", "undersampled"])

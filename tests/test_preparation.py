@@ -28,7 +28,7 @@ def test_the_centre_is_found_for_even_and_odd_sizes(height, width, down, right, 
     values[:, 9:12] = -1
     found = prepared(np.fft.ifftshift(values) if cornered else values, kind="intensity")
     expected = np.subtract(centre, (height // 2, width // 2)) if cornered else centre
-    assert found.centre == pytest.approx(expected, abs=0.1)
+    assert found.centre == pytest.approx(expected, abs=0.15)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from deepphasecut.detector.measurement import Measurement
 from deepphasecut.physics.centres import radii
 from deepphasecut.physics.diagnosis import LEAST_REDUNDANCY, LOUDEST_NOISE, redundancy
+from deepphasecut.physics.operators import energy
 from deepphasecut.physics.projections import phase
 
 PRTF_CUTOFF = 1 / np.e
@@ -20,7 +22,7 @@ FEWEST_ELEMENTS = 12
 
 @dataclass(frozen=True)
 class Transfer:
-    """Averages over shells of equal frequency."""
+    """Averages over the shells of equal frequency that are mostly measured."""
 
     frequency: np.ndarray
     """In cycles for each pixel of the object."""
@@ -31,8 +33,8 @@ class Transfer:
 
     @property
     def resolution(self) -> float:
-        """Half the period at which the PRTF falls below 1/e for good, in pixels. At best 1."""
-        smooth = np.convolve(np.pad(self.prtf, 1, "edge"), np.ones(3) / 3, "valid")
+        """Half the period at which the PRTF first falls below 1/e, in pixels. At best 1."""
+        smooth = ndimage.uniform_filter1d(self.prtf, 3)
         below = np.flatnonzero(smooth < PRTF_CUTOFF)
         return float(0.5 / self.frequency[below[0]]) if len(below) else 1.0
 
@@ -40,9 +42,11 @@ class Transfer:
 def transfer(measurement: Measurement, halves: tuple[Tensor, Tensor]) -> Transfer:
     operator, grid = measurement.operator(), measurement.grid
     # Each start's phases with the measured magnitudes, so that only disagreement lowers the PRTF.
-    phases = torch.zeros_like(measurement.b) + 0j
+    phases, starts = torch.zeros_like(measurement.b) + 0j, sum(map(len, halves))
     for one in torch.cat(halves).split(1):
-        phases += phase(operator(one)) / sum(map(len, halves))
+        phases += phase(operator(one))
+    # Without each start's product with itself, random phases average to 0 however few the starts.
+    coherence = (energy(phases) - starts) / (starts * (starts - 1))
     first, second = (operator(half.mean(0, keepdim=True)) for half in halves)
     count = min(64, min(grid) // 4)
     radius = np.fft.ifftshift(radii(grid, tuple(side // 2 for side in grid)))
@@ -55,10 +59,11 @@ def transfer(measurement: Measurement, halves: tuple[Tensor, Tensor]) -> Transfe
         total(measurement.b),
         np.sqrt(total(first.abs().square()) * total(second.abs().square())),
     )
-    lit = (measured > 0) & (norms > 0)
+    share = total(measurement.valid) / np.bincount((2 * count * radius).astype(int).ravel())[:count]
+    lit = (measured > 0) & (norms > 0) & (share >= share.max() / 2)
     return Transfer(
         frequency=((np.arange(count) + 0.5) / (2 * count))[lit],
-        prtf=total(measurement.b * phases.abs())[lit] / measured[lit],
+        prtf=np.sqrt((total(measurement.b * coherence)[lit] / measured[lit]).clip(0)),
         correlation=total((first * second.conj()).real)[lit] / norms[lit],
     )
 

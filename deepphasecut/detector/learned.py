@@ -14,7 +14,8 @@ from deepphasecut.physics.supports import bounding_box
 from deepphasecut.reconstruction import reconstruct
 
 HELD_OUT = 0.06
-LARGEST_OBJECT = 256**2
+LARGEST_PATTERN = 384**2
+"""Above this, trying a model would take longer than the whole search."""
 RUNS = 4
 
 
@@ -54,7 +55,7 @@ def better_model(
         len(box) != 2
         or constraint == "real"
         or min(box) < methods.SMALLEST_SIDE
-        or box[0] * box[1] > LARGEST_OBJECT
+        or measurement.b.numel() > LARGEST_PATTERN
     ):
         return None
     model = methods.shipped(constraint, measurement.b.device)

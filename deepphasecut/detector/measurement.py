@@ -14,6 +14,8 @@ from deepphasecut.physics.operators import Fourier, Operator
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.solvers.shrinkwrap import unbiased
 
+RINGING = 0.06
+"""Cutting off high frequencies makes edges ring outside of any support, which leaves up to this residual."""
 OUTLYING = 7
 """How many times its neighbours' misfit marks a pixel as hot."""
 
@@ -24,6 +26,8 @@ class Measurement:
     """One row, with zero frequency near index 0 and a peak of at most 1."""
     valid: Tensor
     offset: tuple[float, ...]
+    floor: float = 5 * diagnosis.EXACT
+    """A residual that the right object may leave without any noise."""
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -57,12 +61,12 @@ class Measurement:
         mirror = exact.operator().mirror
         differences = (exact.b - mirror(exact.b))[exact.valid & mirror(exact.valid)]
         noise = (differences.square().mean() / 2 / exact.b[exact.valid].square().mean()).sqrt()
-        return bool(self.residual(x) > (AGREEMENT * noise).clamp_min(5 * diagnosis.EXACT))
+        return bool(self.residual(x) > (AGREEMENT * noise).clamp_min(self.floor))
 
     def halved(self) -> Self:
         """Keep the lower half of the frequencies on each axis: the same object, in pixels twice as large."""
         grid = tuple(2 * math.ceil(side / 4) for side in self.grid)
-        return replace(self, b=regridded(self.b, grid), valid=regridded(self.valid, grid))
+        return replace(self, b=regridded(self.b, grid), valid=regridded(self.valid, grid), floor=RINGING)
 
     def recentred(self, x: Tensor, step: float = 0.02) -> Self:
         """Move zero frequency to where a real object fits best, by one step of Gauss-Newton."""
@@ -86,7 +90,9 @@ class Measurement:
         for axis in range(1, errors.ndim):
             around, count = (sum(v.roll(by, axis) for by in range(-3, 4)) for v in (around, count))  # type: ignore[assignment]
         usual = ((around - errors) / (count - 1).clamp_min(1)).clamp_min(errors.mean())
-        return replace(self, valid=self.valid & ~((errors > OUTLYING**2 * usual) & (self.b > 1.3 * fitted)))
+        surrounded = count > 0.7 * 7 ** len(self.grid)
+        outlying = surrounded & (errors > OUTLYING**2 * usual) & (self.b > 1.3 * fitted)
+        return replace(self, valid=self.valid & ~outlying)
 
     def on_the_grid(self, x: Tensor) -> Self:
         """Return the pattern with zero frequency on index 0: a fitted object's, plus its misfit nearby."""

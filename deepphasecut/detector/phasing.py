@@ -80,8 +80,11 @@ def phase(prepared: Prepared, plan: Plan) -> Phased:
     coarse, *finer = resolutions(whole) if known is None else [whole]
 
     allowed = CONSTRAINTS if prepared.symmetry >= SYMMETRIC else CONSTRAINTS[-1:]
-    _, search, starts = _best_attempt(coarse, (plan.constraint,) if plan.constraint else allowed, known, plan)
-    starts = search.refine(finer, starts)
+    best = _best_attempt(coarse, (plan.constraint,) if plan.constraint else allowed, known, plan)
+    if finer:
+        refined = _Attempt(whole, best.search, best.search.refine(finer, best.starts))
+        best = _persist(refined, plan) if best.converged and not refined.converged else refined
+    whole, search, starts = best
     halves = starts.halves()
     whole, search, fit = _consensus(whole, search, starts, halves, sigma_after(len(finer)), plan)
 

@@ -13,7 +13,7 @@ from deepphasecut.physics import centres
 
 ON_A_PIXEL = 0.05
 """A centre that is found this near to a pixel's middle is taken to be on it."""
-FULL_BIN = 0.7
+FULL_BIN = 0.25
 """The share of its pixels that a bin needs."""
 
 
@@ -177,12 +177,14 @@ def _window(
     for clipped, span in zip(window, np.ix_(*spans), strict=True):
         inside = inside & (clipped == span)
 
-    def summed(values: np.ndarray) -> np.ndarray:
-        blocks = values.reshape([length for count in bins for length in (count, factor)])
-        return blocks.sum(tuple(range(1, blocks.ndim, 2)))
-
-    share = summed(inside) / factor**valid.ndim
-    total = summed(np.where(inside, intensity[window], 0)) / share.clip(FULL_BIN)
+    blocks, within = (
+        [length for count in bins for length in (count, factor)],
+        tuple(range(1, 2 * len(bins), 2)),
+    )
+    # Pixels count in pairs about a bin's middle. A bin with one side missing would lean to the other.
+    inside = inside.reshape(blocks) & np.flip(inside.reshape(blocks), within)
+    share = inside.mean(within)
+    total = intensity[window].reshape(blocks).sum(within, where=inside) / share.clip(FULL_BIN)
     return total, share >= FULL_BIN, (exact - first) / factor
 
 
