@@ -8,7 +8,7 @@ from common import held_out, in_a_new_process, show
 from unlike import unlike_objects
 
 import deepphasecut as dpc
-from deepphasecut.evaluation.trials import run_trial
+from deepphasecut.trials import run_trial
 
 HEADER = ["Objects", "α", "Aligned: model, HIO", "Raw: model, HIO", "ms: model, HIO"]
 

@@ -6,22 +6,20 @@ The search magnifies rounding, so single images come out differently. More draws
 import argparse
 
 import torch
+from common import held_out
 
 import deepphasecut as dpc
-from deepphasecut.cli.train import parse
-from deepphasecut.datamodules import Photos
 from deepphasecut.metrics import PSNR_CAP
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--run", default="runs/photos-unrolled")
+    parser.add_argument("--run", default="photos")
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--precisions", nargs="+", default=["bfloat16", "float16"])
     arguments = parser.parse_args()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    model, data = dpc.load(arguments.run).to(device), Photos(parse([]))
-    data.setup()
-    x = torch.from_numpy(data.images["test"].spread(96)).repeat(arguments.draws, 1, 1).to(device)
+    model = dpc.load(arguments.run).to(device)
+    x = held_out(96).repeat(arguments.draws, 1, 1).to(device)
     b = dpc.measure(x, alpha=3, seed=1)
 
     def psnr(name):

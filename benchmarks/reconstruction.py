@@ -9,7 +9,7 @@ from common import held_out, pictures_in
 
 import deepphasecut as dpc
 from deepphasecut.evaluation.tables import measured_table
-from deepphasecut.evaluation.trials import FAILURE, run_trial
+from deepphasecut.trials import FAILURE, run_trial
 
 GOOD = 26
 """dB, aligned."""
@@ -47,9 +47,8 @@ if __name__ == "__main__":
             ", ".join(f"{name} {1000 * seconds:.0f} ms" for name, seconds in alone.items()),
         )
         ours, hio = (trials[name].scores["psnr_aligned"] for name in ("model", "hio"))
-        print(
-            f"Of HIO's {int((hio >= 40).sum())} at 40 dB, the model misses {int((ours[hio >= 40] < 40).sum())}."
-        )
+        solved = ours[hio >= 40]
+        print(f"Of HIO's {len(solved)} at 40 dB, the model misses {int((solved < 40).sum())}.")
         for name, trial in trials.items():
             psnr, converged = trial.scores["psnr_aligned"], trial.scores["converged"]
             bad, good = converged[psnr < FAILURE], converged[psnr > GOOD]

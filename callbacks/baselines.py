@@ -1,6 +1,5 @@
 """Classical solvers on the held-out images, computed once and charted beside the model."""
 
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ from torch import Tensor
 from deepphasecut.datamodules import UnpairedData
 from deepphasecut.files import replacing
 from deepphasecut.measuring import measure
+from deepphasecut.methods import NEED_MASKS
 from deepphasecut.metrics import Quality
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.reconstruction import reconstruct
+from deepphasecut.trials import run_trial
 
 MASKS = 8
 CODED = "-coded"
@@ -33,22 +33,20 @@ class Outcome:
 
 def compare(method: Any, b: Tensor, x: Tensor | None, **options: Any) -> Outcome:
     """Reconstruct from `b`, and then score the result against `x` if there is one."""
-    start = time.perf_counter()
-    result = reconstruct(b, method, **options)
-    images = result.image.cpu()
-    seconds = (time.perf_counter() - start) / len(b)
-    scores = Quality(sync_on_compute=False)(images, x) | {"residual": result.residual.mean()}
-    return Outcome({name: float(value) for name, value in scores.items()}, seconds, images)
+    trial = run_trial(method, b, x, **options)
+    scores = {name: value for name, value in trial.summary().items() if name in Quality.NAMES}
+    return Outcome(scores, trial.seconds, trial.images)
 
 
 class Baselines(Callback):
     def __init__(self, data: UnpairedData, folder: Path) -> None:
         self.data = data
         self.folder = folder
+        names = dict.fromkeys(
+            name + CODED * (name in NEED_MASKS) for name in data.config.validation.baselines
+        )
         # Recorded patterns can't be measured again through masks.
-        self.names = [
-            name for name in data.config.validation.baselines if not (data.recording and CODED in name)
-        ]
+        self.names = [name for name in names if not (data.recording and CODED in name)]
         self._outcomes: dict[str, dict[str, Outcome]] = {}
 
     def outcomes(self, split: str, device: torch.device) -> dict[str, Outcome]:

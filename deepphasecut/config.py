@@ -12,7 +12,7 @@ from deepphasecut.layouts import LAYOUTS
 
 DATA_SETS = tuple(LAYOUTS)
 MODELS = ("unrolled", "paper")
-_SOLVERS = "er hio raar phasecut phaselift prdeep on-red alternating-ml wirtinger-flow phasemax"
+_SOLVERS = "er hio hio-raar raar phasecut phaselift prdeep on-red alternating-ml wirtinger-flow phasemax"
 BASELINES = tuple(solver + kind for solver in _SOLVERS.split() for kind in ("", "-coded"))
 SIDES = (32, 1024)
 """The least and the most pixels along a side of a training image."""

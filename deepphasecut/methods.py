@@ -18,6 +18,7 @@ from deepphasecut.physics.problem import Constraint
 from deepphasecut.solvers import SOLVERS
 
 Method = str | Generators
+NEED_MASKS = ("wirtinger-flow", "phasemax")
 SMALLEST_SIDE = 16
 """On smaller objects a picture's prior has nothing to go by."""
 
@@ -66,7 +67,7 @@ def check_suits(
         raise InputError("gs needs a second measurement, object_magnitude=. Without one, use method='er'.")
     if method != "gs" and patterns.object_magnitude is not None:
         raise InputError(f"{name} has no use for object_magnitude=. Use method='gs'.")
-    if method in ("wirtinger-flow", "phasemax") and plain:
+    if method in NEED_MASKS and plain:
         raise InputError(
             f"{name} rests on a spectral start, which plain Fourier magnitudes don't give. "
             "It takes masks= or matrix=. Without them, use method='hio'."

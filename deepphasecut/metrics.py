@@ -73,12 +73,12 @@ class Quality(Metric):
     full_state_update = False
     sums: Tensor
     counts: Tensor
-    _NAMES = (*SCORES, "capped", "residual")
+    NAMES = (*SCORES, "capped", "residual")
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         for state in ("sums", "counts"):
-            self.add_state(state, torch.zeros(len(self._NAMES), dtype=torch.float64), dist_reduce_fx="sum")
+            self.add_state(state, torch.zeros(len(self.NAMES), dtype=torch.float64), dist_reduce_fx="sum")
 
     def update(self, images: Tensor, truths: Tensor | None, b: Tensor | None = None) -> None:
         if not len(images):
@@ -91,9 +91,9 @@ class Quality(Metric):
         if b is not None:
             values["residual"] = residual(Fourier(images.shape[1:], b.shape[1:]), images, b, None)
         for name, each in values.items():
-            self.sums[self._NAMES.index(name)] += each.sum()
-            self.counts[self._NAMES.index(name)] += len(each)
+            self.sums[self.NAMES.index(name)] += each.sum()
+            self.counts[self.NAMES.index(name)] += len(each)
 
     def compute(self) -> dict[str, Tensor]:
-        means = zip(self._NAMES, self.sums, self.counts, strict=True)
+        means = zip(self.NAMES, self.sums, self.counts, strict=True)
         return {name: total / count for name, total, count in means if count}

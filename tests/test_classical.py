@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import deepphasecut as dpc
 from deepphasecut import progress, reconstruction
+from deepphasecut.callbacks.baselines import Baselines
 from deepphasecut.config import BASELINES
 from deepphasecut.patterns import Patterns
 from deepphasecut.physics import starts
@@ -124,7 +125,7 @@ def test_each_image_of_a_batch_comes_out_as_it_does_alone(rng, solver):
     options = {
         "matrix": matrix,
         "constraint": "complex",
-        "iterations": 25 if solver == "hio" else 400,
+        "iterations": 25 if "hio" in solver else 400,
         "starts": 1,
     }
     together = dpc.reconstruct(b, solver, **options).image
@@ -296,8 +297,12 @@ def test_long_work_shows_progress_in_a_terminal_alone(monkeypatch):
     assert "er" in labels
 
 
-def test_every_blind_solver_can_be_a_baseline():
+def test_every_blind_solver_can_be_a_baseline(make_data, tmp_path):
     assert set(BLIND) <= set(BASELINES)
+    data = make_data("--size=32", "--validation.images=1", "--validation.baselines=[raar,wirtinger-flow]")
+    outcomes = Baselines(data, tmp_path).outcomes("val", torch.device("cpu"))
+    assert list(outcomes) == ["raar", "wirtinger-flow-coded"]
+    assert outcomes["wirtinger-flow-coded"].scores["psnr_aligned"] > 35
 
 
 @pytest.mark.parametrize("method", [None, "raar"])

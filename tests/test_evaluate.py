@@ -10,8 +10,8 @@ from scipy import stats
 
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
-from deepphasecut.evaluation.trials import Trial
 from deepphasecut.metrics import SCORES
+from deepphasecut.trials import Trial
 
 QUICK = ["--images=2", "--alphas", "0", "3", "--solvers", "hio"]
 

@@ -50,9 +50,9 @@ def test_the_method_is_picked_for_the_measurement(cat, rng):
     for expected, x, options in (
         ("photos", cat, {}),
         ("mri", cat * np.exp(6j * cat.T), {}),
-        ("hio", cat - cat.mean(), {}),
-        ("hio", cat[:8, :8], {}),
-        ("hio", cat.reshape(8, 8, 16), {"shape": (8, 8, 16)}),
+        ("hio-raar", cat - cat.mean(), {}),
+        ("hio-raar", cat[:8, :8], {}),
+        ("hio-raar", cat.reshape(8, 8, 16), {"shape": (8, 8, 16)}),
         ("alternating-ml", cat, {"masks": masks}),
     ):
         assert dpc.reconstruct(dpc.measure(x, alpha=1, seed=0, **options), **options).method == expected

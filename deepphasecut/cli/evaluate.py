@@ -11,7 +11,17 @@ from deepphasecut.config import Config
 from deepphasecut.errors import InputError, check_choice
 from deepphasecut.training.folder import CONFIG, run_folder, stored_settings
 
-PLAIN_SOLVERS = ("hio", "er", "raar", "phasecut", "phaselift", "prdeep", "on-red", "alternating-ml")
+PLAIN_SOLVERS = (
+    "hio",
+    "hio-raar",
+    "er",
+    "raar",
+    "phasecut",
+    "phaselift",
+    "prdeep",
+    "on-red",
+    "alternating-ml",
+)
 """Those that take plain Fourier magnitudes."""
 
 

@@ -10,12 +10,12 @@ from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES
 from deepphasecut.evaluation import tables
 from deepphasecut.evaluation.published import MODEL, TABLES
-from deepphasecut.evaluation.trials import Trial, run_trial
 from deepphasecut.files import replacing
 from deepphasecut.measuring import measure
 from deepphasecut.methods import Method
 from deepphasecut.networks import Generators
 from deepphasecut.report.figures import reconstruction_sheet
+from deepphasecut.trials import Trial, run_trial
 
 
 def evaluate(

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from deepphasecut.evaluation.published import Published
-from deepphasecut.evaluation.trials import FAILURE, Trial
 from deepphasecut.metrics import PSNR_CAP
+from deepphasecut.trials import FAILURE, Trial
 
 Trials = Mapping[float | None, Mapping[str, Trial]]
 """By α and by method. Recorded measurements have no α."""

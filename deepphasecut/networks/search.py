@@ -82,7 +82,7 @@ class Search:
             return _better(rest, x[rows], self.settle(rest, self.descend(rest, generator), noise[rows]))
 
         def by_hio(rest: Problem, rows: Tensor, start: Tensor) -> Tensor:
-            """A blur can fit better than the object does, so short of a whole fit both are judged denoised."""
+            """A blur can fit better than the object, so short of a whole fit both are judged denoised."""
             goal = STUCK * floor[rows]
             found = self.polish(rest, start, goal)
             denoised = _better(rest, x[rows], self.settle(rest, found, noise[rows]))

@@ -44,8 +44,8 @@ def random_start(problem: Problem, noise: Tensor) -> Tensor:
 def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False) -> Tensor:
     """Return Wirtinger flow's start: the leading eigenvector of A⁺ diag(T(b²)) A, found from `noise`.
 
-    T limits large intensities, since a few outliers would own the eigenvector. It saturates, as t/(t + 0.4) of
-    the intensity over its mean. `truncated` is the papers' choice: t up to 9, and 0 above. With four masks
+    T limits large intensities, since a few outliers would own the eigenvector. It saturates, as t/(t + 0.4)
+    of the intensity over its mean. `truncated` is the papers' choice: t up to 9, and 0 above. With four masks
     that leaves 2-D images out of reach.
     """
     operator = problem.operator

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from scipy.stats import t as student
+from scipy.special import stdtrit
 from torch import Tensor
 
 from deepphasecut.methods import Method
@@ -31,7 +31,7 @@ class Trial:
             aligned, count = capped["psnr_aligned"], len(self.images)
             for name in SCORES:
                 spread = float(capped[name].std()) if count > 1 else float("nan")
-                summary[f"{name}_interval"] = float(student.ppf(0.975, count - 1)) * spread / count**0.5
+                summary[f"{name}_interval"] = float(stdtrit(count - 1, 0.975)) * spread / count**0.5
             summary["worst"] = float(aligned.min())
             summary["failures"] = float((aligned < FAILURE).double().mean())
             summary["capped"] = float((aligned == PSNR_CAP).double().mean())
