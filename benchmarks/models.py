@@ -1,13 +1,18 @@
 """The shipped models beside HIO: on simulated knees and beads, on unlike objects, and over sizes."""
 
+import argparse
 import math
+from pathlib import Path
 
+import numpy as np
 import skimage
 import torch
 from common import held_out, in_a_new_process, show
+from scipy.io import loadmat
 from unlike import unlike_objects
 
 import deepphasecut as dpc
+from deepphasecut.datamodules.cropping import at_unit_peak, shrink
 from deepphasecut.trials import run_trial
 
 HEADER = ["Objects", "α", "Aligned: model, HIO", "Raw: model, HIO", "ms: model, HIO"]
@@ -32,8 +37,28 @@ def at_size(side):
     return [run_trial(method, b, x, constraint="nonnegative").summary() for method in (model, "hio")]
 
 
+def from_kspace(path):
+    """Return the complex image of a .mat file's one centred k-space, eight times, for as many draws of noise."""
+    (kspace,) = (
+        values for name, values in loadmat(path).items() if np.ndim(values) == 2 and min(values.shape) > 64
+    )
+    image = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(kspace))).astype(np.complex64)
+    side = min(320, *image.shape)
+    return torch.from_numpy(at_unit_peak(shrink(image, (64, 64), (side, side))[None])).repeat(8, 1, 1)
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kspace", nargs="*", type=Path, default=[], help="real MRI slices, as .mat files")
+    parser.add_argument("--beads", help="a folder of real microscope frames")
+    arguments = parser.parse_args()
     rows = []
+    for path in arguments.kspace:
+        rows += beside_hio(f"`mri`, {path.stem}", dpc.load("mri"), from_kspace(path), (3,))
+    if arguments.beads:
+        x = held_out(32, "--data=beads", f"--data_dir={arguments.beads}")
+        for name in ("beads", "photos"):
+            rows += beside_hio(f"`{name}`, real beads", dpc.load(name), x, (3, 0))
     for name, data in (("mri", "fastmri"), ("beads", "beads")):
         x = held_out(32, f"--data={data}", "--simulated=true")
         rows += beside_hio(f"`{name}`, simulated", dpc.load(name), x, (3, 0))

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES
@@ -14,7 +13,7 @@ from deepphasecut.files import replacing
 from deepphasecut.measuring import measure
 from deepphasecut.methods import Method
 from deepphasecut.networks import Generators
-from deepphasecut.report.figures import reconstruction_sheet
+from deepphasecut.report.figures import reconstruction_sheet, save_png
 from deepphasecut.trials import Trial, run_trial
 
 
@@ -57,8 +56,7 @@ def evaluate(
             ("Recorded", "recorded.png") if alpha is None else (f"α = {alpha:g}", f"alpha-{alpha:g}.png")
         )
         images = {name: trials[alpha][name].images for name in reversed(methods)}
-        with replacing(out / picture) as partial:
-            Image.fromarray(reconstruction_sheet(b, x, images, config.simulated)).save(partial, "PNG")
+        save_png(reconstruction_sheet(b, x, images, config.simulated), out / picture)
         section = f"## {title}\n\n{tables.measured_table(trials[alpha])}"
         print(section, flush=True)
         parts.append(f"{section}\n![Each method's images]({picture})\n")

@@ -8,8 +8,8 @@ from deepphasecut.physics.ambiguities import shift, twin
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 
-SIGMA = 0.5
-DRAWS = 3
+SIGMA = 0.7
+DRAWS = 2
 LIT, DARK = 0.3, 0.05
 """The shares of the mean energy at which a row or column lies wholly inside the outline, and outside it."""
 

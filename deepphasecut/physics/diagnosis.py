@@ -15,7 +15,7 @@ EXACT = 1e-3
 """A residual below this counts as a fit, however clean the data are."""
 SLACK = 1.25
 """The factor by which a residual may pass the estimated noise."""
-FIT_SLACK = {True: 1.12, False: 1.25}
+FIT_SLACK = {True: 1.07, False: 1.2}
 """The same for what the nearest best fit leaves, with and without Friedel pairs to show the noise."""
 LOUDEST_NOISE = 0.25
 """Wrong objects reach residuals not far above this, so a fit to noisier data shows nothing."""
@@ -85,7 +85,7 @@ def diagnose(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Te
     noise = estimate_noise(operator, b, valid) / _rms(b, valid)
     noise = torch.where(noise.isnan(), unexplained, noise)  # No redundancy shows it directly.
     at_the_noise = (found <= EXACT) | (found <= SLACK * noise) & (
-        unexplained <= FIT_SLACK[operator.real_field] * noise
+        unexplained <= FIT_SLACK[operator.real_field] * noise + EXACT
     )
 
     causes = torch.where(at_the_noise, Cause.NONE, Cause.STALLED)

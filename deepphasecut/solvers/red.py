@@ -16,8 +16,8 @@ from deepphasecut.solvers.projections import project
 Denoise = Callable[[Tensor, Tensor], Tensor]
 """Takes objects of RMS 0.5, which is that of a picture in [0, 1], and one σ for each."""
 LEVELS = (50 / 255, 40 / 255, 20 / 255, 10 / 255)
-STRENGTH = 650.0
-"""λ is this times the noise and the denoiser's level."""
+STRENGTH = 33.0
+"""λ is this times the noise."""
 HIO_STARTS = 50
 
 
@@ -106,6 +106,6 @@ def _prior(
     scale = (2 * energy(x).flatten(1).mean(1).sqrt()).clamp_min(1e-30)
     noise = torch.where(noise.isnan(), problem.misfit(x), noise)
     noise = noise / (scale * torch.as_tensor(problem.operator.exposure).mean().sqrt())
-    weight = per_image(strength * noise * level, x)
+    weight = per_image(strength * noise, x)
     sigma, scale = (1.5 * noise).clamp_min(level), per_image(scale, x)
     return lambda x: constrain(problem, (x + weight * scale * denoiser(x / scale, sigma)) / (1 + weight))
