@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,9 +23,11 @@ from deepphasecut.solvers import shrinkwrap
 
 MOST_ROUNDS = 4
 GENTLE = 0.07
+"""The highest threshold of a second batch of starts, which spares faint parts."""
 BY_FAR = 0.5
-LOOSER = 0.88
-"""An object is taken to be complex if that brings its score down to this share."""
+"""The share of its score at which a converged attempt gives way."""
+LOOSER = 0.92
+"""A looser constraint has to bring the score down to this share."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,21 @@ class _Attempt(NamedTuple):
     @property
     def converged(self) -> bool:
         starts, best = self.starts, self.starts.score.argmin()[None]
-        agreed = evidence.agreement(starts.halves())
-        return not evidence.doubt(self.measurement, starts.x[best], starts.support[best], agreed)
+        return not evidence.doubt(self.measurement, starts.x[best], starts.support[best], self.agreement)
+
+    @property
+    def agreement(self) -> float:
+        return evidence.agreement(self.starts.halves())
 
     @property
     def score(self) -> float:
         return float(self.starts.score.min())
+
+    def beats(self, other: Self, margin: float) -> bool:
+        """Tell whether to prefer this to an attempt that failed. A lower score alone may be overfitting."""
+        if self.converged:
+            return self.score < margin * other.score
+        return self.score < (margin if self.agreement > other.agreement else BY_FAR**2) * other.score
 
 
 @torch.no_grad()
@@ -127,7 +138,7 @@ def _best_attempt(
         search = replace(search, constraint=constraint)
         if not best.converged:
             trial = _attempt(best.measurement, search, plan)
-            best = trial if trial.score < (LOOSER if trial.converged else BY_FAR) * best.score else best
+            best = trial if trial.beats(best, LOOSER) else best
         elif _leaves_more_than_noise(best):
             count = max(2, plan.settings.starts // 4)
             fresh = search.begin(best.measurement, plan.schedule, count, 2 * plan.settings.seed).best(count)
@@ -156,7 +167,8 @@ def _attempt(measurement: Measurement, search: Search, plan: Plan) -> _Attempt:
         return first
     gentle = replace(search, thresholds=(search.thresholds[0], max(search.thresholds[0], GENTLE)))
     starts = gentle.begin(first.measurement, plan.schedule, count, seed + 1).joined(first.starts).best(kept)
-    return _persist(first._replace(starts=starts), plan)
+    second = _persist(first._replace(starts=starts), plan)
+    return second if second.converged or second.beats(first, 1) else first
 
 
 def _persist(attempt: _Attempt, plan: Plan) -> _Attempt:
