@@ -90,6 +90,6 @@ def doubt(measurement: Measurement, x: Tensor, support: Tensor, agreed: float) -
         return "no compact object explains the pattern, which is mostly noise or too little oversampled"
     if redundancy(problem) < AMPLE and not x.is_complex() and measurement.above_the_noise(x):
         return "the residual is above the noise, with too little oversampling to trust it"
-    if not (2 * max(0, 1 - agreed)) ** 0.5 < min(0.1 + 2 * residual, 0.5):
+    if not (2 * max(0, 1 - agreed)) ** 0.5 < min(0.1 + 2 * residual, 0.45):
         return "independent starts end on different objects"
     return ""

@@ -53,7 +53,7 @@ class Starts:
             pad(one.history, (0, length - one.history.shape[1]), value=math.nan) for one in (self, other)
         ]
         pairs = ((self.x, other.x), (self.support, other.support), (self.score, other.score), histories)
-        return type(self)(*map(torch.cat, pairs))
+        return type(self)(*(torch.cat(list(pair)) for pair in pairs))
 
     def halves(self) -> tuple[Tensor, Tensor]:
         """Return the good objects of each half, all in the frame of the best one."""
