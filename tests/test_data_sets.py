@@ -49,7 +49,7 @@ def everything(data):
 @pytest.mark.parametrize("model", ["unrolled", "paper"])
 def test_every_data_set_trains_with_both_models(simulated, tiny, tmp_path, name, model):
     assert main(tiny(tmp_path, *simulated(name), f"--model={model}", "--steps=2")) == 0
-    assert dpc.load(tmp_path).constraint == ("complex" if name == "fastmri" else "nonnegative")
+    assert dpc.load(tmp_path).constraint == ("complex" if name in ("fastmri", "phantoms") else "nonnegative")
 
 
 @pytest.mark.parametrize("name", DATA_SETS)

@@ -80,3 +80,11 @@ def test_the_upright_twin_is_the_one_that_the_denoiser_knows():
     known = torch.rand(12, 12)
     found = upright(torch.stack([known, twin(known[None])[0]]), lambda noisy, _: (noisy + known) / 2, seed=0)
     assert (found == known).all()
+
+
+def test_h_never_takes_an_image_far_from_the_data(cat):
+    model, b = dpc.load("photos"), dpc.measure(cat, alpha=3, seed=0)
+    honest = dpc.reconstruct(b, model).residual
+    for wrong in (lambda x, _: 1.1 * twin(x), lambda x, _: x + 0.2):
+        model.refiner.forward = wrong
+        assert dpc.reconstruct(b, model).residual < 1.3 * honest

@@ -62,7 +62,10 @@ class UnrolledGenerators(Generators):
         # H goes only as far as the data allow. Its misfit adds to z's in squares.
         added = problem.misfit(constrain(problem, image)).square() - misfit.square()
         share = (MOST_ADDED * misfit.square() / added.clamp_min(1e-30)).sqrt().clamp_max(1)
-        return rough + per_image(share, rough) * (image - rough)
+        image = rough + per_image(share, rough) * (image - rough)
+        # Part of the way to a far object, such as a shifted copy, can fit worse than either end.
+        fits = problem.misfit(constrain(problem, image)) <= 2 * problem.misfit(constrain(problem, rough))
+        return torch.where(per_image(fits, rough), image, rough)
 
     def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return pictures at the model's brightness, and what the step makes of them under added noise.
