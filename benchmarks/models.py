@@ -15,7 +15,7 @@ import deepphasecut as dpc
 from deepphasecut.datamodules.cropping import at_unit_peak, shrink
 from deepphasecut.trials import run_trial
 
-HEADER = ["Objects", "α", "Aligned: model, HIO", "Raw: model, HIO", "ms: model, HIO"]
+HEADER = ["Objects", "α", "Aligned: model, HIO", "Raw: model, HIO"]
 
 
 def beside_hio(label, model, x, alphas):
@@ -26,7 +26,6 @@ def beside_hio(label, model, x, alphas):
             f"{label} ({len(x)})",
             f"{alpha:g}",
             *(", ".join(f"{one[score]:.1f}" for one in both) for score in ("psnr_aligned", "psnr_raw")),
-            ", ".join(f"{1000 * one['seconds']:.0f}" for one in both),
         ]
 
 
@@ -38,7 +37,7 @@ def at_size(side):
 
 
 def from_kspace(path):
-    """Return the complex image of a .mat file's one centred k-space, eight times, for as many draws of noise."""
+    """Return the image of a .mat file's one centred k-space, eight times, for as many draws of noise."""
     (kspace,) = (
         values for name, values in loadmat(path).items() if np.ndim(values) == 2 and min(values.shape) > 64
     )

@@ -1,4 +1,4 @@
-"""Draw the README's picture, from scikit-image's cat (by Stefan van der Walt, CC0), which no model trains on."""
+"""Draw the README's picture from scikit-image's cat (Stefan van der Walt, CC0), which no model trains on."""
 
 from pathlib import Path
 

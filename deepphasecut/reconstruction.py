@@ -197,13 +197,13 @@ def _solve(
     for first in tracked(range(0, len(patterns), size), "Images"):
         chunk = patterns[first : first + size]
         b, valid, problem = chunk.b, chunk.valid, chunk.problem(constraint)
-        x = None
         if patterns.unknown_support:  # Shrinkwrap is HIO. Any other method starts anew on the support found.
-            found, support = shrinkwrap(
-                problem, **(options if method == "hio" else {"seed": options["seed"]})
+            x, support = shrinkwrap(
+                problem, **{k: v for k, v in options.items() if method == "hio" or k == "seed"}
             )
-            x, problem = found if method == "hio" else None, replace(problem, support=support)
-        x = (_run(method, problem, b, valid, options) if x is None else x).to(problem.dtype)
+            problem = replace(problem, support=support)
+        if not (patterns.unknown_support and method == "hio"):
+            x = _run(method, problem, b, valid, options).to(problem.dtype)
         x = upright_sign(x) if constraint == "real" else x
         blank = b.flatten(1).amax(1) == 0
         x = torch.where(per_image(blank | ~x.isfinite().flatten(1).all(1), x), 0, x)

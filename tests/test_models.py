@@ -88,3 +88,14 @@ def test_h_never_takes_an_image_far_from_the_data(cat):
     for wrong in (lambda x, _: 1.1 * twin(x), lambda x, _: x + 0.2):
         model.refiner.forward = wrong
         assert dpc.reconstruct(b, model).residual < 1.3 * honest
+
+
+def test_where_nothing_shows_the_noise_only_an_exact_fit_has_converged(rng):
+    x = rng.uniform(0.3, 1, (16, 16)) * np.exp(1j * rng.random((16, 16)))
+    valid = ~np.eye(32, dtype=bool)[::-1]  # a gap in every line
+    clean, noisy = (
+        dpc.reconstruct(dpc.measure(x, alpha=alpha, seed=0), valid=valid, constraint="complex")
+        for alpha in (0, 3)
+    )
+    assert clean.converged and dpc.score(clean.image, x)["psnr_aligned"] > 50
+    assert not noisy.converged and "shows the noise" in noisy.cause

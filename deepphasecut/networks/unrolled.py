@@ -7,7 +7,7 @@ from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.networks.denoiser import NOISE_RANGE, Denoiser
 from deepphasecut.networks.generators import Effort, Generators, scale_of
 from deepphasecut.networks.orientation import upright
-from deepphasecut.networks.search import Schedule, Search, finite_or
+from deepphasecut.networks.search import EXACT, Schedule, Search, finite_or
 from deepphasecut.physics.noise import estimate_noise
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Constraint, Problem
@@ -42,10 +42,16 @@ class UnrolledGenerators(Generators):
             starts=effort.starts or schedule.starts, anneal=effort.iterations or schedule.anneal
         )
         operator = problem.operator
-        noise = estimate_noise(operator, b, valid).nan_to_num(ASSUMED_NOISE)
+        noise = estimate_noise(operator, b, valid)
+        unknown, noise = noise.isnan(), noise.nan_to_num(ASSUMED_NOISE)
         step = self.step.frozen()
         with torch.no_grad(), torch.autocast(b.device.type, enabled=False):
-            x = Search(step, schedule)(problem, noise, effort.seed)
+            search = Search(step, schedule)
+            x = search(problem, noise, effort.seed)
+            if unknown.any():  # The pattern may as well be clean, which an exact fit would show.
+                clean = search(problem, noise * 0, effort.seed)
+                exact = unknown & (problem.misfit(clean) <= EXACT)
+                x, noise = torch.where(per_image(exact, x), clean, x), noise * ~exact
             if not self.training and problem.support is None:
                 x = upright(x, step, effort.seed)
         # Gradients pass through this last denoised projection alone.

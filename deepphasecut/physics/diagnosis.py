@@ -66,10 +66,11 @@ class Cause(IntEnum):
 
     NONE = 0
     STALLED = 1
-    NOISY = 2
-    ONE_DIMENSIONAL = 3
-    UNLIT = 4
-    UNDERDETERMINED = 5
+    UNKNOWN_NOISE = 2
+    NOISY = 3
+    ONE_DIMENSIONAL = 4
+    UNLIT = 5
+    UNDERDETERMINED = 6
 
 
 def diagnose(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Tensor:
@@ -83,12 +84,15 @@ def diagnose(problem: Problem, x: Tensor, b: Tensor, valid: Tensor | None) -> Te
     left_by_a_fit = (1 - 1 / (ratio * (2 if operator.real_field else 1))).clamp_min(0.1).sqrt()
     unexplained = residual(operator, fitted, b, valid) / left_by_a_fit
     noise = estimate_noise(operator, b, valid) / _rms(b, valid)
-    noise = torch.where(noise.isnan(), unexplained, noise)  # No redundancy shows it directly.
+    unknown = noise.isnan()
+    noise = torch.where(unknown, unexplained, noise)
     at_the_noise = (found <= EXACT) | (found <= SLACK * noise) & (
         unexplained <= FIT_SLACK[operator.real_field] * noise + EXACT
     )
 
     causes = torch.where(at_the_noise, Cause.NONE, Cause.STALLED)
+    if isinstance(operator, Fourier):  # Through masks a wrong object fits badly, but here it would pass.
+        causes[unknown & (found > EXACT)] = Cause.UNKNOWN_NOISE
     causes[~(noise < LOUDEST_NOISE)] = Cause.NOISY
     if isinstance(operator, CodedDiffraction) and not operator.lit:
         causes[:] = Cause.UNLIT
@@ -108,6 +112,7 @@ def explain(cause: Cause, operator: Operator) -> str:
     return {
         Cause.NONE: "",
         Cause.STALLED: "The residual is above the noise. More starts, or another method, may help.",
+        Cause.UNKNOWN_NOISE: "The fit is not exact, and no whole, twice oversampled line shows the noise.",
         Cause.NOISY: "Noise, or what no object explains, is over a quarter of the signal.",
         Cause.ONE_DIMENSIONAL: "Many 1-D signals share one Fourier magnitude. Masks tell them apart.",
         Cause.UNLIT: "Some pixels are 0 in every mask, so nothing measures them.",
