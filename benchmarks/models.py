@@ -12,6 +12,8 @@ from scipy.io import loadmat
 from unlike import unlike_objects
 
 import deepphasecut as dpc
+from deepphasecut.cli.train import parse
+from deepphasecut.datamodules import Beads
 from deepphasecut.datamodules.cropping import at_unit_peak, shrink
 from deepphasecut.trials import run_trial
 
@@ -55,7 +57,9 @@ if __name__ == "__main__":
     for path in arguments.kspace:
         rows += beside_hio(f"`mri`, {path.stem}", dpc.load("mri"), from_kspace(path), (3,))
     if arguments.beads:
-        x = held_out(32, "--data=beads", f"--data_dir={arguments.beads}")
+        data = Beads(parse(["--data=beads", f"--data_dir={arguments.beads}"]))
+        frames = sorted(frame for split in data.splits for frame in split)  # No shipped model has seen any.
+        x = torch.from_numpy(np.concatenate([data.read(frame, held_out=True) for frame in frames]))
         for name in ("beads", "photos"):
             rows += beside_hio(f"`{name}`, real beads", dpc.load(name), x, (3, 0))
     for name, data in (("mri", "fastmri"), ("beads", "beads")):
