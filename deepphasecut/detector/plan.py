@@ -20,7 +20,7 @@ from deepphasecut.solvers import SOLVERS
 from deepphasecut.solvers.projections import UPDATES, Schedule, parse_schedule
 from deepphasecut.solvers.shrinkwrap import ITERATIONS, default_schedule
 
-NEEDS_MORE = ("gs", "wirtinger-flow", "phasemax")
+NEEDS_MORE = ("gs", *methods.NEED_MASKS)
 """These solvers need masks or a second measurement."""
 
 
