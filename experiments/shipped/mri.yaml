@@ -1,4 +1,5 @@
 # The shipped `mri`, for complex objects. Discriminators at a higher weight lead H to invent detail.
+# The shipped run was then extended with STEPS=7600.
 data: phantoms
 simulated: true
 steps: 4800
