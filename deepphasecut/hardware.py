@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -38,6 +40,20 @@ def keep_freed_memory() -> None:
 def chunk_size(device: torch.device, pixels: int) -> int:
     """Return how many patterns of `pixels` to solve at once: a CPU wants its cache, a GPU wants work."""
     return max(1, (2**18 if device.type == "cpu" else 2**23) // pixels)
+
+
+@contextmanager
+def threads_for(work: torch.Tensor) -> Iterator[None]:
+    """Use one CPU thread for a tensor so small that sharing out its FFT costs more than it saves."""
+    usual = torch.get_num_threads()
+    if usual == 1 or not work.is_cpu or work.numel() > 128**2:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def memory(device: torch.device) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from types import EllipsisType
 
@@ -59,20 +59,21 @@ class Operator(ABC):
     def magnitudes(self, x: Tensor) -> Tensor:
         """Return |A x| on the whole pattern."""
         field = self.embed(x)
-        return (_fft(field, self.axes) if self.real_field else self.transform(field)).abs()
+        whole = (
+            torch.fft.fftn(field, dim=self.axes, norm="ortho") if self.real_field else self.transform(field)
+        )
+        return whole.abs()
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.transform(self.embed(x))
 
     def transform(self, field: Tensor) -> Tensor:
-        if self.real_field:
-            return torch.fft.rfftn(field, dim=self.axes, norm="ortho")
-        return _fft(field, self.axes)
+        fft = torch.fft.rfftn if self.real_field else torch.fft.fftn
+        return fft(field, dim=self.axes, norm="ortho")
 
     def inverse(self, spectrum: Tensor) -> Tensor:
-        if self.real_field:
-            return torch.fft.irfftn(spectrum, s=self.grid, dim=self.axes, norm="ortho")
-        return _fft(spectrum, self.axes, torch.fft.ifftn)
+        ifft = torch.fft.irfftn if self.real_field else torch.fft.ifftn
+        return ifft(spectrum, s=self.grid, dim=self.axes, norm="ortho")
 
     def pseudoinverse(self, spectrum: Tensor) -> Tensor:
         return self.extract(self.inverse(spectrum))
@@ -185,13 +186,6 @@ class Matrix(Operator):
 
     def inverse(self, spectrum: Tensor) -> Tensor:
         return spectrum
-
-
-def _fft(values: Tensor, axes: tuple[int, ...], transform: Callable[..., Tensor] = torch.fft.fftn) -> Tensor:
-    # Once a plane outgrows the cache, MKL is faster one axis at a time.
-    if values.is_cpu and len(axes) == 2 and values.shape[-2] * values.shape[-1] >= 2**18:
-        values, axes = transform(values, dim=axes[:1], norm="ortho"), axes[1:]
-    return transform(values, dim=axes, norm="ortho")
 
 
 def per_image(values: Tensor, beside: Tensor) -> Tensor:

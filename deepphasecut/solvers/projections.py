@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from torch import Tensor
 
 from deepphasecut.errors import InputError, check_choice
+from deepphasecut.hardware import threads_for
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import hio_update, object_of, relaxed_update
 from deepphasecut.physics.starts import best_start, random_start
@@ -23,8 +24,9 @@ UPDATES: dict[str, Callable[[Problem, Tensor, float], Tensor]] = {
 def iterate(problem: Problem, field: Tensor, algorithm: str, iterations: int, beta: float = 0.9) -> Tensor:
     """Return the field after `iterations` of one of `UPDATES`. `object_of` gives its object."""
     update, field = UPDATES[algorithm], field.clone()
-    for _ in tracked(range(iterations), algorithm):
-        field = update(problem, field, beta)
+    with threads_for(field):
+        for _ in tracked(range(iterations), algorithm):
+            field = update(problem, field, beta)
     return field
 
 
