@@ -62,9 +62,9 @@ if __name__ == "__main__":
         x = torch.from_numpy(np.concatenate([data.read(frame, held_out=True) for frame in frames]))
         for name in ("beads", "photos"):
             rows += beside_hio(f"`{name}`, real beads", dpc.load(name), x, (3, 0))
-    for name, data in (("mri", "fastmri"), ("beads", "beads")):
+    for name, data in (("mri", "fastmri"), ("beads", "beads"), ("photos", "beads")):
         x = held_out(32, f"--data={data}", "--simulated=true")
-        rows += beside_hio(f"`{name}`, simulated", dpc.load(name), x, (3, 0))
+        rows += beside_hio(f"`{name}`, simulated {data}", dpc.load(name), x, (3, 0))
     for kind, x in unlike_objects(16, seed=100).items():
         rows += beside_hio(f"`photos`, {kind}", dpc.load("photos"), x, (3, 1, 0))
     show("Mean PSNR at 64×64", HEADER, rows)

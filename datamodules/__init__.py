@@ -6,7 +6,7 @@ from deepphasecut.datamodules.celeba import CelebA
 from deepphasecut.datamodules.fastmri import FastMRI
 from deepphasecut.datamodules.folder import Folder
 from deepphasecut.datamodules.natural import Natural
-from deepphasecut.datamodules.phantoms import Phantoms
+from deepphasecut.datamodules.phantoms import Phantoms, Specimens
 from deepphasecut.datamodules.photos import Photos
 
 DATA_MODULES: dict[str, type[UnpairedData]] = {
@@ -16,5 +16,6 @@ DATA_MODULES: dict[str, type[UnpairedData]] = {
     "fastmri": FastMRI,
     "beads": Beads,
     "phantoms": Phantoms,
+    "specimens": Specimens,
     "folder": Folder,
 }

@@ -1,28 +1,40 @@
-"""Simulated complex objects of many kinds, so that a model learns more than one anatomy."""
+"""Simulated objects mixed with photographs. Alone, they teach a model only the simulator's quirks."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from deepphasecut.datamodules.base import UnpairedData
+from deepphasecut.datamodules.beads import Beads
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.datamodules.fastmri import FastMRI
 from deepphasecut.datamodules.photos import Photos
 
-KNEES = 0.35
-"""The share of the training images. The held-out ones are all knees."""
+OWN = 0.35
+"""The share of knees or beads in the training images. The held-out ones hold nothing else."""
 
 
-class Phantoms(FastMRI):
+class WithPhotographs(UnpairedData):
     def setup(self, stage: str = "fit") -> None:
         if not self.images:
             self._photos = Photos(replace(self.config, data="photos", simulated=False, data_dir=""))
             self._photos.setup()
         super().setup(stage)
 
+    def _photograph(self, rng: np.random.Generator) -> np.ndarray:
+        return self._photos.draw_image(self._photos.images["pictures"], rng)
+
+
+class Specimens(WithPhotographs, Beads):
+    def draw_image(self, images: Images, rng: np.random.Generator) -> np.ndarray:
+        return super().draw_image(images, rng) if rng.random() < OWN else self._photograph(rng)
+
+
+class Phantoms(WithPhotographs, FastMRI):
     def draw_image(self, images: Images, rng: np.random.Generator) -> np.ndarray:
         """Return a knee, or a photograph that is given a phase and often cut to an oval with a rim."""
-        if rng.random() < KNEES:
+        if rng.random() < OWN:
             return super().draw_image(images, rng)
         magnitude = self._photograph(rng)
         y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in self.shape)
@@ -42,6 +54,3 @@ class Phantoms(FastMRI):
         noise = rng.normal(0, rng.uniform(0, 0.008), (2, *self.shape))
         image = magnitude * np.exp(1j * phase) + noise[0] + 1j * noise[1]
         return (image / np.abs(image).max()).astype(np.complex64)
-
-    def _photograph(self, rng: np.random.Generator) -> np.ndarray:
-        return self._photos.draw_image(self._photos.images["pictures"], rng)

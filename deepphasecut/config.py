@@ -140,7 +140,7 @@ class Config:
     """Train a model, or resume the run that its folder holds.
 
     Attributes:
-        data: The data set: photos, celeba, natural, fastmri, beads or folder.
+        data: The data set: photos, celeba, natural, fastmri, beads, folder, phantoms or specimens.
         data_dir: Where it lies. By default data/DATA.
         simulated: Train on a simulation of the data set.
         measurements: A file of recorded magnitudes, which take the place of the measured side.
@@ -184,7 +184,7 @@ class Config:
     @property
     def private(self) -> bool:
         """Whether the data are the user's own, and not a published set or a simulation of one."""
-        own_frames = self.data == "beads" and not self.simulated
+        own_frames = self.data in ("beads", "specimens") and not self.simulated
         return self.data == "folder" or own_frames or bool(self.measurements)
 
     @property

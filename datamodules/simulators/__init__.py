@@ -28,6 +28,7 @@ SIMULATORS = {
     "fastmri": Simulator(72, knees.name, knees.write),
     "beads": Simulator(20, "frame{:02}.png".format, microscope.write),
     "phantoms": Simulator(216, knees.name, knees.write),
+    "specimens": Simulator(20, "frame{:02}.png".format, microscope.write),
     "folder": Simulator(100, "leaves{:03}.png".format, drawings.write_leaves),
 }
 
