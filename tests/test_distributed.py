@@ -80,8 +80,10 @@ def test_two_ranks_match_one_and_each_resumes_on_the_other(tiny, tmp_path, model
     finish(tiny(one, *options, "--steps=4", "--devices=2"))
     assert main(tiny(two, *options, "--steps=4")) == 0
     assert len(rows(one)) == len(rows(two)) == 4
+    # An untrained step has no upright, so rounding picks the twin, which raw scores would show.
+    compared = ("loss", "val/psnr_aligned" if model == "unrolled" else "val/psnr")
     for first, second in zip(rows(one), rows(two), strict=True):
-        for name in [name for name in first if first[name] and name.startswith(("loss", "val/psnr"))]:
+        for name in [name for name in first if first[name] and name.startswith(compared)]:
             # A whole search magnifies rounding.
             tolerance = 0.05 if model == "unrolled" and name.startswith("val") else 5e-3
             assert float(first[name]) == pytest.approx(float(second[name]), rel=tolerance), name
