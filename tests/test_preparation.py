@@ -1,5 +1,6 @@
 """Each step of the preparation finds the flaw that was put in, and leaves a flawless pattern alone."""
 
+import h5py
 import numpy as np
 import pytest
 from diffraction import intensities, prepared, specimen
@@ -37,6 +38,62 @@ def test_without_symmetry_the_centre_is_the_centroid_and_says_so(seed):
     found = prepared(values, kind="intensity")
     assert "centroid" in found.steps["centre"] and found.centre == pytest.approx((37, 25), abs=4)
     assert prepared(values, kind="intensity", centre=(37, 25.25)).offset == (0, 0.25)
+
+
+def with_centre(path, values, row, column):
+    with h5py.File(path, "w") as file:
+        file["entry_1/data_1/data"] = values
+        file["entry_1/data_1/image_center"] = [column + 0.5, row + 0.5, 0]
+    return prepared(path)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_stated_centre_outweighs_weak_symmetry(tmp_path, seed):
+    values = intensities(specimen(24, phase=0.5, seed=seed), (64, 64), (32, 31), photons=1e7)
+    unaided = prepared(values, kind="intensity")
+    assert "from Friedel" in unaided.steps["centre"] and unaided.centre != pytest.approx((32, 31), abs=0.2)
+    found = with_centre(tmp_path / "a.cxi", values, 32, 31)
+    assert found.centre == (32, 31) and (seed == 0 or found.symmetry < unaided.symmetry - 0.05)
+
+
+@pytest.mark.parametrize(("phase", "error"), [(0, 0.5), (0, 2), (0, -28), (0.5, 5)])
+def test_a_stated_centre_that_the_data_contradict_is_corrected(tmp_path, phase, error):
+    values = intensities(specimen(24, phase=phase, seed=2), (64, 64), (32, 31), photons=1e7)
+    found = with_centre(tmp_path / "a.cxi", values, 32, 31 + error)
+    assert found.centre == pytest.approx((32, 31), abs=0.05 + phase)
+    assert "not the file's" in found.steps["centre"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "peak", "shape"),
+    [
+        ("u2", 70_000, (44, 44)),
+        ("u2", 120_000, (56, 56)),
+        ("u2", 400_000, (160, 150)),
+        ("u2", 100_000, (56, 56, 56)),
+        ("i2", 100_000, (80, 80)),
+        ("u1", 400, (64, 64)),
+        ("u4", 6e9, (64, 64)),
+    ],
+)
+def test_counts_that_wrapped_are_left_out(rng, dtype, peak, shape):
+    exact = intensities(specimen(20, len(shape)), shape)
+    counts = rng.poisson(exact * peak / exact.max())
+    stored = counts.astype(dtype)
+    found = prepared(stored, kind="intensity", volume=len(shape) == 3, keep_dead=True)
+    np.testing.assert_array_equal(~np.fft.fftshift(found.valid), stored != counts)
+    assert "left out" in found.steps["integer overflow"]
+
+
+@pytest.mark.parametrize("side", [40, 64, 200])
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_dislocation_or_a_gap_is_not_taken_for_an_overflow(rng, side, dtype):
+    down, right = np.indices(X.shape) - 9.5
+    doughnut = intensities(X * np.exp(1j * np.arctan2(down, right)), (side, side))
+    gapped = intensities(X, (side, side)) * (np.arange(side) != side // 2 + 1)
+    for exact in (doughnut, gapped):
+        counts = rng.poisson(exact / exact.max() * 0.8 * np.iinfo(dtype).max).astype(dtype)
+        assert prepared(counts, kind="intensity").steps["integer overflow"] == "none"
 
 
 def test_a_flawless_pattern_loses_next_to_nothing():

@@ -6,6 +6,7 @@ import numpy as np
 
 from deepphasecut.detector import defects
 from deepphasecut.detector.masks import masked
+from deepphasecut.detector.overflow import wrapped
 from deepphasecut.detector.recordings import SHORTEST_SIDE, Exposure, sides
 from deepphasecut.detector.settings import Settings
 from deepphasecut.errors import InputError
@@ -35,7 +36,7 @@ class Prepared:
 
 
 def prepare(exposure: Exposure, settings: Settings) -> Prepared:
-    steps: dict[str, str] = {}
+    steps = dict(exposure.steps)
     intensity, valid = _intensities(exposure, settings, steps)
 
     cornered, reason = _first(
@@ -122,6 +123,7 @@ def _intensities(
     if limit is None:  # again, as the top of the range may have been that of flags or hot pixels
         full |= defects.saturated(raw, valid & ~full & ~spikes)
     valid = _without("hot", spikes, _without("saturated", full, valid, steps), steps)
+    valid = _without("integer overflow", wrapped(values, valid), valid, steps)
     if not (intensity[valid] > 0).any():
         raise InputError("it is blank: none of its valid pixels is above zero.")
     return intensity, valid
@@ -144,10 +146,11 @@ def _centre(
     if stated is not None and (len(stated) != len(shape) or (abs(stated - shape / 2) >= shape / 2).any()):
         stated = None
     if symmetry.share >= centres.SYMMETRIC:
+        if stated is not None and not centres.contradicts(intensity, valid, symmetry.centre, stated):
+            return np.array(stated), centres.symmetry_about(intensity, valid, stated), "as the file says"
         centre = np.array(symmetry.centre)
         centre = np.where(abs(centre - centre.round()) < ON_A_PIXEL, centre.round(), centre)
-        wrong = stated is not None and abs(centre - stated).max() > 1
-        note = f", not the file's {point(stated)}" if wrong else ""
+        note = "" if stated is None else f", not the file's {point(stated)}"
         return centre, symmetry.share, f"from Friedel symmetry ({symmetry.share:.0%}){note}"
 
     centre, reason = np.array(centres.centroid(intensity, valid)), "from the centroid"

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class Exposure:
     stated: Stated
     mask: np.ndarray | None
     dark: np.ndarray | None
+    steps: dict[str, str] = field(default_factory=dict)
+    """What reading did to the values, for the report."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from scipy import ndimage, signal
 
 SYMMETRIC = 0.6
 """The share of the speckle contrast that Friedel mates have in common, for an object that is nearly real."""
+CLEARLY = 3
+"""A phase alone makes Friedel mates differ up to twice as much about the true centre as about the best."""
 
 
 class Symmetry(NamedTuple):
@@ -50,15 +52,34 @@ def friedel_symmetry(intensity: np.ndarray, valid: np.ndarray) -> Symmetry:
         bend = 2 * peak - before - after
         centre.append(float(index + ((after - before) / (2 * bend) if bend > 0 else 0)) / 2)
 
-    def mates(values: np.ndarray) -> np.ndarray:
-        offsets = [index + 1 - side for index, side in zip(best, values.shape, strict=True)]
-        return ndimage.shift(np.flip(values), offsets, order=0)
+    return Symmetry(tuple(centre), symmetry_about(intensity, valid, tuple(np.divide(best, 2))))
 
-    paired = valid & mates(valid)
+
+def symmetry_about(intensity: np.ndarray, valid: np.ndarray, centre: tuple[float, ...]) -> float:
+    """Return `Symmetry.share` about the half pixel that is nearest to a centre."""
+    level = intensity.clip(0) ** 0.25
     contrast = level - local_mean(level, valid, max(9, min(valid.shape) // 6))
+    paired = valid & _mates(valid, centre)
     whole = neighbour_covariance(contrast, paired)
-    unshared = neighbour_covariance(contrast - mates(contrast), paired) / 2
-    return Symmetry(tuple(centre), float(np.clip(1 - unshared / whole, 0, 1)) if whole > 0 else 0.0)
+    unshared = neighbour_covariance(contrast - _mates(contrast, centre), paired) / 2
+    return float(np.clip(1 - unshared / whole, 0, 1)) if whole > 0 else 0.0
+
+
+def contradicts(
+    intensity: np.ndarray, valid: np.ndarray, best: tuple[float, ...], stated: tuple[float, ...]
+) -> bool:
+    """Tell whether Friedel mates differ far more about a stated centre than about the best one."""
+    level = intensity.clip(0) ** 0.25
+
+    def difference(centre: tuple[float, ...]) -> float:
+        return abs(neighbour_covariance(level - _mates(level, centre), valid & _mates(valid, centre)))
+
+    return difference(stated) > CLEARLY * difference(best)
+
+
+def _mates(values: np.ndarray, centre: tuple[float, ...]) -> np.ndarray:
+    offsets = [round(2 * index) + 1 - side for index, side in zip(centre, values.shape, strict=True)]
+    return ndimage.shift(np.flip(values), offsets, order=0)
 
 
 def local_mean(values: np.ndarray, valid: np.ndarray, width: int) -> np.ndarray:
