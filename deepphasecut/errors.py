@@ -1,11 +1,29 @@
 """The errors that users are meant to read."""
 
+import os
 from collections.abc import Collection
 from difflib import get_close_matches
+from typing import Self
 
 
 class InputError(ValueError):
     """Something that the user gave can't be used. The message names the cause."""
+
+
+class InUseError(InputError):
+    """Another job is writing to that path."""
+
+
+class WriteError(OSError):
+    """A file could not be written, as on a full disk."""
+
+    @classmethod
+    def of(cls, path: os.PathLike[str], cause: Exception) -> Self:
+        number = getattr(cause, "errno", None)
+        return cls(number, os.strerror(number) if number else str(cause), os.fspath(path))
+
+    def __str__(self) -> str:
+        return f"{self.filename} can't be written: {self.strerror}."
 
 
 class DivergedError(RuntimeError):

@@ -10,6 +10,7 @@ from scipy import stats
 
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
+from deepphasecut.evaluation import run as evaluation
 from deepphasecut.metrics import SCORES
 from deepphasecut.trials import Trial
 
@@ -44,6 +45,23 @@ def test_a_run_is_scored_as_a_user_would_and_no_result_is_written_over(trained, 
 
     assert main(["evaluate", f"--run={run}", f"--out={out}"]) == 2
     assert "not written over" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("options", "status", "count"), [([], 0, 2), (["--out=runs/mine"], 2, 1)])
+def test_two_jobs_never_share_a_folder(options, status, count, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = ["evaluate", "--weights=photos", "--size=32", "--images=2", "--alphas=3", "--solvers", *options]
+    statuses = []
+
+    def start_another(*arguments):
+        monkeypatch.setattr(evaluation, "evaluate", evaluate)
+        statuses.append(main(command))
+        evaluate(*arguments)
+
+    evaluate = evaluation.evaluate
+    monkeypatch.setattr(evaluation, "evaluate", start_another)
+    assert main(command) == 0
+    assert statuses == [status] and len(list(tmp_path.glob("runs/*/tables.md"))) == count
 
 
 def test_the_papers_tables_and_the_ablations_stand_beside_a_run(tiny, tmp_path, monkeypatch):

@@ -1,10 +1,13 @@
 """`deepphasecut reconstruct`: its outputs, its exit status, and what it does when things go wrong."""
 
+import errno
 import json
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from signal import SIGHUP, SIGINT, SIGTERM
 
 import h5py
 import numpy as np
@@ -15,13 +18,14 @@ from PIL import Image
 
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
-from deepphasecut.detector import output
-from deepphasecut.files import uninterrupted
+from deepphasecut.detector import job, output
+from deepphasecut.files import replacing
 from deepphasecut.formats import writing
 
 X = specimen(10)
 PATTERN = intensities(X, (26, 26))
 QUICK = {"kind": "intensity", "starts": 4, "schedule": "160 hio, 40 er", "seed": 7}
+COMMAND = ["reconstruct", *(f"--{name}={value}" for name, value in QUICK.items())]
 
 
 @pytest.fixture(autouse=True)
@@ -32,8 +36,28 @@ def folder(tmp_path, monkeypatch):
     np.save("good.npy", PATTERN)
 
 
+@pytest.fixture(autouse=True)
+def temporary(tmp_path_factory, monkeypatch):
+    """The system's temporary folder."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("temporary")))
+    return Path(tempfile.tempdir)
+
+
+@pytest.fixture(autouse=True)
+def handlers():
+    """Signals as in a terminal, except that SIGHUP raises where it would kill the tests."""
+    usual = {number: signal.signal(number, signal.default_int_handler) for number in (SIGINT, SIGHUP)}
+    yield
+    for number, handler in usual.items():
+        signal.signal(number, handler)
+
+
 def reconstruct(*arguments):
-    return main(["reconstruct", *(f"--{name}={value}" for name, value in QUICK.items()), *arguments])
+    return main([*COMMAND, *arguments])
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
 
 
 def written(name):
@@ -49,7 +73,11 @@ def written(name):
     read = {".npy": np.load, ".tif": tifffile.imread, ".png": lambda at: np.asarray(Image.open(at))}[
         path.suffix
     ]
-    return read(path), read(f"{path.stem}.support{path.suffix}"), json.loads(Path(f"{name}.json").read_text())
+    return (
+        read(path),
+        read(path.with_stem(f"{path.stem}.support")),
+        json.loads(Path(f"{name}.json").read_text()),
+    )
 
 
 @pytest.mark.parametrize("name", ["x.cxi", "x.h5", "x.npy", "x.tif", "x.png"])
@@ -117,37 +145,173 @@ def test_a_bad_request_writes_nothing(arguments, cause, capsys):
     assert cause in capsys.readouterr().err and [path.name for path in Path().iterdir()] == ["good.npy"]
 
 
-def test_a_failed_write_leaves_the_old_output(monkeypatch):
+def test_one_input_never_takes_a_file_of_anothers_output():
+    np.save("good.support.npy", PATTERN)
+    assert reconstruct("good.npy", "good.support.npy", "--out=objects", "--format=npy", "--overwrite") == 0
+    assert len(list(Path("objects").iterdir())) == 8
+
+
+def test_a_failed_write_leaves_every_old_file(monkeypatch, temporary, capsys):
     def fill_the_disk(path, _):
         path.write_text("half")
-        raise OSError("No space left on device")
+        raise OSError(errno.ENOSPC, "in a library's own words")
 
     Path("x.npy").write_text("old")
+    before = contents()
     monkeypatch.setitem(writing.WRITERS[".npy"], "{name}.json", fill_the_disk)
     assert reconstruct("good.npy", "--out=x.npy", "--overwrite") == 1
-    assert Path("x.npy").read_text() == "old" and len(list(Path().iterdir())) == 2
+    assert contents() == before and not any(temporary.iterdir())
+    assert capsys.readouterr().err == "error: x.npy.json can't be written: No space left on device.\n"
 
 
-def test_ctrl_c_keeps_what_is_finished():
-    np.save("many.npy", [PATTERN] * 5)
-    with pytest.raises(KeyboardInterrupt):
-        dpc.reconstruct_files(
-            "many.npy",
-            "x.cxi",
-            notify=lambda done: done.frame and signal.default_int_handler(2, None),
-            **QUICK,
-        )
+needs_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
+
+
+@needs_full_device
+@pytest.mark.parametrize("name", ["x.cxi", "x.npy", "x.tif"])
+def test_a_full_disk_names_the_file_and_the_result_is_kept_elsewhere(name, temporary, capsys, caplog):
+    Path(f"{name}.partial").symlink_to("/dev/full")
+    assert reconstruct("good.npy", f"--out={name}") == 1
+    assert f"error: {name} can't be written: " in capsys.readouterr().err and list(contents()) == ["good.npy"]
+    (kept,) = temporary.glob(f"*/{name}")
+    assert str(kept) in caplog.text and psnr(written(kept)[0], X) > 40
+
+
+@needs_full_device
+def test_a_disk_that_fills_in_mid_job_keeps_even_the_last_pattern(monkeypatch, capsys):
+    monkeypatch.setattr(job, "_spool", lambda _: Path("/dev/full").open("rb+", buffering=0))  # noqa: SIM115
+    np.save("many.npy", [PATTERN] * 3)
+    assert reconstruct("many.npy", "--out=x.h5") == 1
+    assert "x.h5 can't be written: No space left" in capsys.readouterr().err
+    (x,), (support,), record = written("x.h5")
+    assert record["interrupted"] and psnr(x, X) > 40 and ((x != 0) <= support).all() and support.mean() < 0.3
+
+
+@needs_full_device
+def test_a_full_disk_names_any_file_that_is_replaced():
+    Path("weights.partial").symlink_to("/dev/full")
+    with (
+        pytest.raises(OSError, match=r"^weights can't be written: No space"),
+        replacing(Path("weights")) as at,
+    ):
+        at.write_text("text")
+
+
+def test_hdf5_survives_a_disk_that_fills_at_any_byte():
+    program = """
+import pathlib, resource, h5py, numpy
+from deepphasecut.files import FileForHdf5
+for room in [*range(0, 16000, 500), 10**6]:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, 10**6))
+    try:
+        with FileForHdf5(pathlib.Path("x.h5")) as stream, h5py.File(stream, "w") as file:
+            for name in "abc":
+                file[f"{name}/data"], file[f"{name}/text"] = numpy.arange(700), name
+    except OSError as error:
+        print(error.errno)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, done.stdout.split()) == (0, "", [str(errno.EFBIG)] * 32)
+    with h5py.File("x.h5") as file:
+        assert file["c/data"][()].tolist() == list(range(700))
+
+
+@pytest.mark.parametrize("number", [SIGINT, SIGTERM, SIGHUP], ids=lambda number: number.name)
+def test_a_signal_keeps_what_is_finished(number):
+    np.save("many.npy", [PATTERN] * 200)
+    handler = "default_int_handler" if number == SIGINT else "SIG_DFL"  # whatever the tests' own parent set
+    program = (
+        f"import signal; signal.signal({number}, signal.{handler})\n"
+        "import deepphasecut.detector.output as output; output.DRAWN = 0; import deepphasecut.__main__"
+    )
+    command = [sys.executable, "-c", program, *COMMAND, "many.npy", "--out=x.cxi"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as running:
+        lines = [running.stdout.readline(), running.stdout.readline()]
+        running.send_signal(number)
+        lines += running.stdout.readlines()
+        message = running.stderr.read()
     x, _, record = written("x.cxi")
-    assert len(x) == 2 and record["interrupted"] and psnr(x[1], X) > 40
+    assert running.returncode == 128 + number and record["interrupted"]
+    assert len(lines) <= len(x) < 200 and psnr(x[-1], X) > 40
+    assert message == f"Stopped early. The {len(x)} finished pattern(s) are in x.cxi.\n"
+    assert sorted(contents()) == ["good.npy", "many.npy", "x.cxi", "x.cxi.html"]
 
 
-def test_ctrl_c_waits_for_a_write():
-    usual, steps = signal.signal(signal.SIGINT, signal.default_int_handler), []
-    with pytest.raises(KeyboardInterrupt), uninterrupted():
-        signal.raise_signal(signal.SIGINT)
-        steps.append("written")
-    signal.signal(signal.SIGINT, usual)
-    assert steps == ["written"]
+def signalling(monkeypatch, owner, name, number):
+    """Have a signal arrive whenever that function starts."""
+    usual = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: signal.raise_signal(number) or usual(*given))
+
+
+@pytest.mark.parametrize("number", [SIGINT, SIGHUP], ids=lambda number: number.name)
+@pytest.mark.parametrize(
+    ("steps", "count"), [(["evidence_of"], 1), (["page"], 2), (["evidence_of", "page"], 1)], ids=str
+)
+def test_signals_wait_while_results_are_stored(monkeypatch, number, steps, count):
+    for step in steps:
+        signalling(monkeypatch, output, step, number)
+    assert reconstruct("good.npy", "good.npy", "--out=x.h5") == 130
+    x, _, record = written("x.h5")
+    assert len(x) == count and record["interrupted"] == (count == 1)
+    assert signal.getsignal(number) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("heard", [0, 2], ids=["nohup", "a caller's handler"])
+def test_a_signal_that_stops_no_program_stops_no_job(monkeypatch, heard):
+    numbers = []
+    signal.signal(SIGHUP, (lambda number, _: numbers.append(number)) if heard else signal.SIG_IGN)
+    signalling(monkeypatch, job, "phase", SIGHUP)
+    assert reconstruct("good.npy", "good.npy", "--out=x.h5") == 0
+    assert numbers == [SIGHUP] * heard
+
+
+@pytest.mark.parametrize("suffix", [".cxi", ".npy"])
+def test_a_part_replaces_no_earlier_result_and_is_kept_beside_it(suffix, monkeypatch, caplog):
+    arguments = ["good.npy", "good.npy", f"--out=x{suffix}", "--overwrite"]
+    assert reconstruct(*arguments) == 0
+    signalling(monkeypatch, output, "evidence_of", SIGINT)
+    for part in (f"x.interrupted-1{suffix}", f"x.interrupted-2{suffix}"):
+        before = contents()
+        assert reconstruct(*arguments) == 130
+        (x,), _, record = written(part)
+        assert psnr(x, X) > 40 and record["interrupted"] and f"are in {part}" in caplog.text
+        assert before.items() < contents().items()
+
+
+@pytest.mark.parametrize(
+    "options", [["--out=x.npy"], ["--out=x.npy", "--overwrite"], ["--out=x.support.npy"]]
+)
+def test_a_second_job_is_refused_the_output_of_a_running_one(options, capsys):
+    statuses = []
+    (first,) = dpc.reconstruct_files(
+        "good.npy",
+        Path("x.npy").absolute(),
+        notify=lambda _: statuses.append(reconstruct("good.npy", *options, "--seed=8")),
+        **QUICK,
+    )
+    assert statuses == [2] and "Another job is writing x." in capsys.readouterr().err
+    assert first.converged and written("x.npy")[2]["settings"]["seed"] == 7
+
+
+def test_a_killed_job_holds_no_output():
+    program = (
+        "import os, pathlib; from deepphasecut.files import claimed\n"
+        "with claimed(pathlib.Path('x.h5')): os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert len(contents()) == 2
+    assert reconstruct("good.npy", "--out=x.h5") == 0
+    assert sorted(contents()) == ["good.npy", "x.h5", "x.h5.html"]
+
+
+def test_a_file_that_appears_during_the_job_is_not_written_over():
+    def write_mine(outcome):
+        if not outcome.error:
+            Path("x.h5").write_text("mine")
+
+    _, last = dpc.reconstruct_files("good.npy", "x.h5", notify=write_mine, **QUICK)
+    assert Path("x.h5").read_text() == "mine" and "x.new-1.h5" in last.error
+    assert psnr(written("x.new-1.h5")[0], X) > 40
 
 
 def test_the_page_has_its_pictures_and_keeps_names_as_text(monkeypatch):

@@ -2,13 +2,15 @@
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from deepphasecut.cli.train import RECIPES, parse
 from deepphasecut.config import Config
 from deepphasecut.errors import InputError, check_choice
+from deepphasecut.files import LOCK, claimed
 from deepphasecut.training.folder import CONFIG, run_folder, stored_settings
 
 PLAIN_SOLVERS = (
@@ -49,9 +51,8 @@ def main(arguments: Sequence[str]) -> int:
         if not (folder / CONFIG).is_file():
             raise InputError(f"There is no run in {folder}. Train it first, or name a model with --weights.")
         config = _with_the_runs_data(folder, config, rest)
-    out = options.out or _free_folder(Path("runs") if options.weights else folder)
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{out} exists, and is not written over. Choose another --out.")
+    if options.out:
+        _check_empty(options.out)  # A bad option shouldn't wait for torch to load.
 
     from deepphasecut import weights
     from deepphasecut.evaluation.published import MODEL
@@ -64,7 +65,9 @@ def main(arguments: Sequence[str]) -> int:
         sibling = folder.absolute().with_name(replace(config, experiment=path.stem).name)
         if folder.name == config.name and (sibling / weights.FILE_NAME).is_file():
             models[path.stem] = weights.load(sibling)
-    evaluate(config, models, options.solvers, list(dict.fromkeys(options.alphas)), out)
+    out = options.out or _free_folder(Path("runs") if options.weights else folder)
+    with _holding(out):
+        evaluate(config, models, options.solvers, list(dict.fromkeys(options.alphas)), out)
     return 0
 
 
@@ -85,3 +88,22 @@ def _free_folder(parent: Path) -> Path:
     while (parent / f"evaluation-{number}").exists():
         number += 1
     return parent / f"evaluation-{number}"
+
+
+@contextmanager
+def _holding(out: Path) -> Iterator[None]:
+    """Keep other jobs from the folder. A job that writes nothing leaves no folder behind."""
+    new = [folder for folder in (out, *out.parents) if not folder.exists()]
+    try:
+        with claimed(out / "tables.md"):
+            _check_empty(out)
+            yield
+    finally:
+        with suppress(OSError):
+            for folder in new:
+                folder.rmdir()
+
+
+def _check_empty(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and all(path.suffix == LOCK for path in out.iterdir())):
+        raise InputError(f"{out} exists, and is not written over. Choose another --out.")

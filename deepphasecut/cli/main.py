@@ -1,5 +1,6 @@
 """The entry point, which picks a subcommand and turns bad input into one message."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,9 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows, output to a file is in a code page, which lacks α and the letters of many file names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if command in ("-h", "--help"):
         print("usage: deepphasecut COMMAND [--help] [options]\n")
         print("\n".join(f"  {name:12} {purpose}" for name, purpose in COMMANDS.items()))

@@ -1,6 +1,8 @@
 """`deepphasecut reconstruct`: measured diffraction patterns to objects, each output with a page of evidence.
 
-Exit status: 0 if every pattern converged, 3 if one did not, and 2 if any input was bad.
+Exit status: 0 if every pattern converged, 3 if one did not, 2 if any input was bad, and 1 if an output
+could not be written. Ctrl-C, SIGTERM and SIGHUP write the patterns that are finished, and exit with 128 plus
+the signal's number.
 """
 
 import argparse
@@ -22,8 +24,7 @@ def main(arguments: Sequence[str]) -> int:
     from deepphasecut.detector.outcomes import Outcome
 
     def show(outcome: Outcome) -> None:
-        line = str(outcome).encode(errors="replace").decode()
-        print(line, file=sys.stderr if outcome.error else sys.stdout, flush=True)
+        print(outcome, file=sys.stderr if outcome.error else sys.stdout, flush=True)
 
     outcomes = reconstruct_files(**job, notify=show, **options)
     bad, converged = sum(bool(o.error) for o in outcomes), sum(o.converged for o in outcomes)
@@ -40,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         "--out", required=True, help="a .cxi, .h5, .npy, .tif or .png file, or a folder for one file an input"
     )
     add("--format", help="of the files in a folder (default: cxi)")
-    add("--overwrite", action="store_true", help="replace outputs that exist")
+    add("--overwrite", action="store_true", help="replace outputs that exist, unless the job is stopped")
 
     add = parser.add_argument_group(
         "preparation (by default from the file, or else from the data)"

@@ -8,15 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from deepphasecut.detector.interruptions import Interruptions
 from deepphasecut.detector.outcomes import Outcome, label
-from deepphasecut.detector.output import Output, page_of
+from deepphasecut.detector.output import Output, files_of
 from deepphasecut.detector.phasing import Phased, phase
 from deepphasecut.detector.plan import Plan
 from deepphasecut.detector.preparation import prepare
 from deepphasecut.detector.recordings import open_recording
 from deepphasecut.detector.settings import Settings
-from deepphasecut.errors import InputError, check_choice
-from deepphasecut.formats.writing import WRITERS, parts_of
+from deepphasecut.errors import InputError, WriteError, check_choice
+from deepphasecut.files import claimed
+from deepphasecut.formats.writing import WRITERS
 from deepphasecut.progress import tracked
 
 File = str | os.PathLike[str]
@@ -50,6 +52,7 @@ def reconstruct_files(
     """Do what `deepphasecut reconstruct` does, and return what became of each pattern.
 
     A bad file or frame is an outcome with an `error`, and the job goes on. `notify` gets each at once.
+    SIGTERM and SIGHUP raise `SystemExit`, once what is finished has been written.
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     plan = Plan.of(Settings(**settings))
@@ -65,8 +68,10 @@ def reconstruct_files(
 
     for target, sources in _targets(paths, out, format).items():
         try:
-            _check_free(target, inputs, overwrite)
-            _fill(target, sources, plan, tell)
+            with Interruptions() as interruptions, claimed(*files_of(target)), _spool(target) as spool:
+                _check_free(target, inputs, overwrite)
+                output = Output(target, spool, len(sources) > 1, overwrite)
+                _fill(output, sources, plan, tell, interruptions)
         except InputError as error:
             tell(Outcome(str(sources[0]), error=str(error)))
     return outcomes
@@ -77,13 +82,13 @@ def _targets(paths: list[Path], out: File, format: str | None) -> dict[Path, lis
     target = Path(out).expanduser()
     suffix = f".{(format or 'cxi').lstrip('.').lower()}"
     check_choice("--format", suffix, WRITERS)
-    if target.suffix and not target.is_dir() and not os.fspath(out).endswith(os.sep):
+    if target.suffix and not target.is_dir() and not os.fspath(out).endswith((os.sep, "/")):
         check_choice("suffix of --out", target.suffix.lower(), WRITERS)
         if format is not None and suffix != target.suffix.lower():
             raise InputError(f"--format is for a folder. The suffix of {target} already picks the format.")
         return {target: paths} if paths else {}
-    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
-    uses = Counter(stem.casefold() for stem in stems)
+    stems = [Path(path.name.removesuffix(".gz")).stem or "_" for path in paths]
+    uses = Counter(file.name.casefold() for stem in stems for file in files_of(Path(stem + suffix)))
     return {
         target / f"{f'{number}-' * (max(uses.values()) > 1)}{stem}{suffix}": [path]
         for number, (stem, path) in enumerate(zip(stems, paths, strict=True), start=1)
@@ -91,7 +96,7 @@ def _targets(paths: list[Path], out: File, format: str | None) -> dict[Path, lis
 
 
 def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
-    for path in (*reversed(parts_of(target)), page_of(target)):
+    for path in files_of(target):
         if path.resolve() in inputs or path.is_dir():
             raise InputError(
                 f"{path} is an input or a folder, and is never written over. Choose another --out."
@@ -102,21 +107,27 @@ def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
             )
 
 
-def _fill(target: Path, sources: list[Path], plan: Plan, tell: Callable[[Outcome], None]) -> None:
+def _fill(
+    output: Output,
+    sources: list[Path],
+    plan: Plan,
+    tell: Callable[[Outcome], None],
+    interruptions: Interruptions,
+) -> None:
     """Phase every pattern of the sources into one output. Whatever ends that, what is finished is written."""
-    with _spool(target) as spool:
-        output, finished = Output(target, spool, stacked=len(sources) > 1), False
-        try:
+    finished = False
+    try:
+        with interruptions.allowed():
             for source in sources:
-                for outcome in _outcomes(source, plan, output):
+                for outcome in _outcomes(source, plan, output, interruptions):
                     output.errors += [outcome.error] if outcome.error else []
                     tell(outcome)
             finished = True
-        finally:
-            output.write(plan.settings.recorded(), interrupted=not finished)
+    finally:
+        output.write(plan.settings.recorded(), interrupted=not finished)
 
 
-def _outcomes(source: Path, plan: Plan, output: Output) -> Iterator[Outcome]:
+def _outcomes(source: Path, plan: Plan, output: Output, interruptions: Interruptions) -> Iterator[Outcome]:
     name = str(source)
     try:
         with open_recording(source, plan.settings) as recording:
@@ -126,20 +137,22 @@ def _outcomes(source: Path, plan: Plan, output: Output) -> Iterator[Outcome]:
             for number in tracked(range(recording.count), "Patterns"):
                 exposure, frame = next(recording.exposures), number if recording.count > 1 else None
                 try:
-                    yield output.add(name, frame, phase(prepare(exposure, plan.settings), plan))
+                    phased = phase(prepare(exposure, plan.settings), plan)
+                    with interruptions.held():
+                        outcome = output.add(name, frame, phased)
                 except InputError as error:
-                    yield Outcome(name, frame, f"{label(name, frame)}: {error}")
+                    outcome = Outcome(name, frame, f"{label(name, frame)}: {error}")
+                yield outcome
     except InputError as error:
         yield Outcome(name, error=str(error))
 
 
 def _spool(target: Path) -> IO[bytes]:
-    """Open a nameless file beside the output, which also shows at the start that it can be written."""
+    """Open a nameless file beside the output."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryFile(dir=target.parent)
+        return tempfile.TemporaryFile(buffering=0, dir=target.parent)
     except OSError as error:
-        raise InputError(f"{target} can't be written: {error.strerror}.") from error
+        raise WriteError.of(target, error) from error
 
 
 @contextmanager

@@ -1,8 +1,12 @@
 """One output: its objects wait on the disk as they are finished, and its files then appear whole."""
 
+import itertools
+import logging
 import math
+import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,18 +16,23 @@ from deepphasecut.detector.outcomes import Outcome, evidence_of
 from deepphasecut.detector.page import figures, page
 from deepphasecut.detector.phasing import Phased
 from deepphasecut.detector.recordings import sides
-from deepphasecut.errors import InputError
-from deepphasecut.files import replacing, uninterrupted
+from deepphasecut.errors import InputError, InUseError, WriteError
+from deepphasecut.files import claimed, write_together
 from deepphasecut.formats.writing import Contents, Series, parts_of
 
 FORMAT = 1
 DRAWN = 12
 """The page has pictures of this many patterns, and a line for each of the rest."""
 
+_log = logging.getLogger(__name__)
+
 
 class Output:
-    def __init__(self, path: Path, spool: IO[bytes], stacked: bool) -> None:
-        self.path, self._spool, self._stacked = path, spool, stacked
+    """The job holds the claim on `files_of(path)`. The spool is unbuffered, so it outlasts a failed write."""
+
+    def __init__(self, path: Path, spool: IO[bytes], stacked: bool, overwrite: bool) -> None:
+        self.path, self._spool, self._stacked, self._overwrite = path, spool, stacked, overwrite
+        self._unspooled = b""
         self.errors: list[str] = []
         self._patterns: list[dict[str, Any]] = []
         self._figures: list[dict[str, str]] = []
@@ -43,20 +52,71 @@ class Output:
                 f"its object is {sides(shape)}, and can't join those of {sides(self._shape)} in {self.path}. "
                 "Give a folder as --out."
             )
-        drawn = [figures(phased)] if len(self._figures) < DRAWN else []
-        with uninterrupted():
-            self._spool.write(phased.image.astype(complex).tobytes() + phased.support.tobytes())
-            self._shape, self._complex = shape, self._complex or np.iscomplexobj(phased.image)
-            self._double |= not 1e-30 < np.abs(phased.image).max() < 1e30
-            self._figures += drawn
-            self._patterns.append({"file": file, "frame": frame, **evidence})
+        self._figures += [figures(phased)] if len(self._figures) < DRAWN else []
+        self._shape, self._complex = shape, self._complex or np.iscomplexobj(phased.image)
+        self._double |= not 1e-30 < np.abs(phased.image).max() < 1e30
+        self._patterns.append({"file": file, "frame": frame, **evidence})
+        self._unspooled = phased.image.astype(complex).tobytes() + phased.support.tobytes()
+        try:
+            left = memoryview(self._unspooled)
+            while left:
+                left = left[self._spool.write(left) :]
+        except OSError as error:
+            raise WriteError.of(self.path, error) from error
+        self._unspooled = b""
         return Outcome(file, frame, evidence=evidence)
 
     def write(self, settings: dict[str, Any], interrupted: bool) -> None:
-        """Write what is finished, if anything is."""
-        count = len(self._patterns)
-        if not count:
+        """Write what is finished, if anything is. What can't have the output's path is kept elsewhere."""
+        if not self._patterns:
             return
+        contents = self._contents(settings, interrupted)
+        try:
+            path = self._write_here(contents, interrupted)
+        except OSError:
+            self._rescue(contents)
+            raise
+        if interrupted:
+            spared = f" {self.path} is as it was." * (path != self.path)
+            _log.warning("Stopped early. %s%s", self._kept_in(path), spared)
+        elif path != self.path:
+            raise InputError(
+                f"{self.path} appeared while the job ran, and is not written over. {self._kept_in(path)}"
+            )
+
+    def _write_here(self, contents: Contents, interrupted: bool) -> Path:
+        """Only a whole result may replace another. Anything else gets the first free name beside it."""
+        if (self._overwrite and not interrupted) or _is_free(self.path):
+            return self._write_to(self.path, contents)
+        for number in itertools.count(1):
+            path = self.path.with_stem(f"{self.path.stem}.{'interrupted' if interrupted else 'new'}-{number}")
+            with suppress(InUseError), claimed(*files_of(path)):
+                if _is_free(path):
+                    self._write_to(path, contents)
+                    break
+        return path
+
+    def _rescue(self, contents: Contents) -> None:
+        """The temporary folder is usually on another disk. Only this user can read what is put there."""
+        with suppress(OSError):
+            folder = Path(tempfile.mkdtemp(prefix="deepphasecut-"))
+            try:
+                path = self._write_to(folder / self.path.name, contents)
+            except OSError:
+                folder.rmdir()
+                raise
+            _log.warning("%s Move them from that temporary folder.", self._kept_in(path))
+
+    def _kept_in(self, path: Path) -> str:
+        return f"The {len(self._patterns)} finished pattern(s) are in {path}."
+
+    def _write_to(self, path: Path, contents: Contents) -> Path:
+        html = page(path.name, contents.record, self._figures).encode(errors="replace")
+        write_together({page_of(path): lambda at, _: at.write_bytes(html), **parts_of(path)}, contents)
+        return path
+
+    def _contents(self, settings: dict[str, Any], interrupted: bool) -> Contents:
+        count = len(self._patterns)
         record = {
             "format": FORMAT,
             "settings": settings,
@@ -72,22 +132,28 @@ class Output:
                 yield (x if self._complex else x.real).astype(dtype)
 
         supports = Series(shape, np.dtype("u1"), lambda: self._stored(count, 16, np.uint8))
-        contents = Contents(Series(shape, dtype, objects), supports, record)
-        # The stack closes in reverse, so the named file appears last.
-        with uninterrupted(), ExitStack() as partials:
-            for path, writer in reversed(parts_of(self.path).items()):
-                writer(partials.enter_context(replacing(path)), contents)
-            html = page(self.path.name, record, self._figures)
-            partials.enter_context(replacing(page_of(self.path))).write_bytes(html.encode(errors="replace"))
+        return Contents(Series(shape, dtype, objects), supports, record)
 
     def _stored(self, count: int, start: int, dtype: type) -> Iterator[np.ndarray]:
         """Each object takes 16 bytes a pixel, and its support the next one."""
         pixels = math.prod(self._shape)
         for number in range(count):
-            self._spool.seek((17 * number + start) * pixels)
-            yield np.frombuffer(self._spool.read(pixels * np.dtype(dtype).itemsize), dtype).reshape(
-                self._shape
-            )
+            size = pixels * np.dtype(dtype).itemsize
+            if number == count - 1 and self._unspooled:
+                stored = self._unspooled[start * pixels :][:size]
+            else:
+                self._spool.seek((17 * number + start) * pixels)
+                stored = self._spool.read(size)
+            yield np.frombuffer(stored, dtype).reshape(self._shape)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return all the files of an output, with the one that the user named first."""
+    return [*reversed(parts_of(path)), page_of(path)]
+
+
+def _is_free(path: Path) -> bool:
+    return not any(map(os.path.lexists, files_of(path)))
 
 
 def page_of(path: Path) -> Path:
