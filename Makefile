@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 READY := .venv/.installed
 
 # Values reach the shell in single quotes, so that a path with spaces, quotes or dollars stays text.
@@ -58,8 +63,17 @@ test-slurm: $(READY) ## Run a job on a private, one-machine SLURM
 lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+ifneq ($(wildcard deepphasecut/datamodules/__init__.py),)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --no-cache
+else
+# These two see the whole package only through its symlinks. A checkout without them is checked in a copy.
+	rm -rf build/lint && mkdir -p build/lint && cp -R pyproject.toml deepphasecut build/lint
+	cd build/lint/deepphasecut && rm -f callbacks datamodules experiments
+	cp -R callbacks datamodules experiments build/lint/deepphasecut
+	cd build/lint && ../../$(BIN)/mypy --cache-dir=../../.mypy_cache
+	cd build/lint && ../../$(BIN)/lint-imports --no-logo --no-cache
+endif
 
 bench: $(READY) ## Measure quality and speed [RUN=] [PICTURES=folder] [ARGS=]
 	@$(BIN)/python benchmarks/run.py $(call option,RUN,run) $(call option,PICTURES,pictures) $(ARGS)

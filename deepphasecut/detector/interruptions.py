@@ -8,7 +8,9 @@ from types import FrameType
 from typing import Any, Self
 
 # Windows has no SIGHUP, and it alone has SIGBREAK.
-STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
+STOPPING = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
+]
 
 
 class Interruptions:
