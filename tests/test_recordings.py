@@ -98,7 +98,8 @@ def test_a_png_keeps_its_counts(tmp_path):
 def test_a_stack_is_frames_or_one_volume(tmp_path, rng, name, volume):
     stack = rng.integers(0, 999, (9, 12, 10), np.uint16)
     SAVERS[name](tmp_path / name, stack)
-    with open_recording(tmp_path / name, Settings(kind="intensity", volume=volume)) as recording:
+    settings = Settings(kind="intensity", volume=volume, last_axis="columns" if ".mat" in name else None)
+    with open_recording(tmp_path / name, settings) as recording:
         found = [exposure.values for exposure in recording.exposures]
     np.testing.assert_array_equal(found, [stack] if volume else stack)
 

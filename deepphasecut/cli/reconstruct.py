@@ -36,7 +36,7 @@ def main(arguments: Sequence[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("deepphasecut reconstruct", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="CXI, HDF5, NeXus, TIFF, PNG, .npy, .npz or .mat")
+    add("files", nargs="+", metavar="FILE", help="CXI, HDF5, NeXus, TIFF, PNG, JPEG, CSV, .npy, .npz or .mat")
     add(
         "--out", required=True, help="a .cxi, .h5, .npy, .tif or .png file, or a folder for one file an input"
     )
@@ -48,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     ).add_argument
     add("--dataset", help="the array's name within an HDF5, .npz or .mat file")
     add("--volume", action=argparse.BooleanOptionalAction, help="the last three axes are one 3-D pattern")
+    add("--last-axis", choices=CHOICES["last_axis"], help="of an array whose shape leaves it open")
+    add("--gamma", help="the coding of a camera's picture: srgb, a number such as 2.2, or 1 if it is linear")
     add("--kind", choices=CHOICES["kind"], help="needed where the file doesn't say")
     add("--origin", choices=CHOICES["origin"], help="where zero frequency is stored")
     add("--centre", "--center", nargs="+", type=float, metavar="INDEX", help="of zero frequency: row, column")

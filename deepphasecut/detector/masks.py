@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from deepphasecut.detector.recordings import Exposure
 from deepphasecut.errors import InputError
+from deepphasecut.formats.recordings import Exposure
 
 FEW = 1 / 3
 """Where nothing else tells, the bad pixels are the side of a mask that covers no more than this."""

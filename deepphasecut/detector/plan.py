@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from deepphasecut import methods, weights
-from deepphasecut.detector.recordings import arrays_of, opened, sides
 from deepphasecut.detector.settings import Settings
 from deepphasecut.errors import InputError, check_choice
+from deepphasecut.formats.frames import sides
+from deepphasecut.formats.recordings import arrays_of, opened
 from deepphasecut.hardware import memory
 from deepphasecut.methods import Method
 from deepphasecut.physics.problem import Constraint

@@ -7,9 +7,11 @@ import numpy as np
 from deepphasecut.detector import defects
 from deepphasecut.detector.masks import masked
 from deepphasecut.detector.overflow import wrapped
-from deepphasecut.detector.recordings import SHORTEST_SIDE, Exposure, sides
 from deepphasecut.detector.settings import Settings
 from deepphasecut.errors import InputError
+from deepphasecut.formats.axes import SHORTEST_SIDE
+from deepphasecut.formats.frames import sides
+from deepphasecut.formats.recordings import Exposure
 from deepphasecut.physics import centres
 
 ON_A_PIXEL = 0.05

@@ -10,6 +10,7 @@ from deepphasecut.errors import InputError, check_choice
 
 CHOICES = {
     "kind": ("intensity", "amplitude"),
+    "last_axis": ("columns", "frames", "colour"),
     "origin": ("corner", "middle"),
     "mask_marks": ("bad", "good"),
     "constraint": ("nonnegative", "real", "complex"),
@@ -27,6 +28,8 @@ class Settings:
 
     dataset: str | None = None
     volume: bool | None = None
+    last_axis: str | None = None
+    gamma: float | str | None = None
     kind: str | None = None
     origin: str | None = None
     centre: tuple[float, ...] | None = None
@@ -58,6 +61,12 @@ class Settings:
             _check(name, [getattr(self, name)], Integral, least, 2**31)
         for name, most in (("background", math.inf), ("saturation", math.inf), ("threshold", 0.9)):
             _check(name, [] if getattr(self, name) is None else [getattr(self, name)], Real, 0, most)
+        if self.gamma not in (None, "srgb"):
+            try:
+                object.__setattr__(self, "gamma", float(self.gamma or 0))
+            except (TypeError, ValueError):
+                raise InputError(f"--gamma takes srgb or a number such as 2.2, not {self.gamma!r}.") from None
+            _check("gamma", [self.gamma], Real, 1, 4)
         for name in AXES:
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(values))

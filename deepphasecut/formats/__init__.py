@@ -1,5 +1,6 @@
 """Reading the 2-D frames of a file, whatever its format."""
 
+import csv
 import gzip
 import struct
 import tempfile
@@ -14,11 +15,13 @@ from PIL.Image import DecompressionBombError
 from scipy.io.matlab import MatReadError
 
 from deepphasecut.errors import InputError
-from deepphasecut.formats.frames import Source, Stack, check_size
+from deepphasecut.formats.frames import Source, Stack, check_size, divide
 from deepphasecut.formats.hdf5 import open_hdf5
 from deepphasecut.formats.matlab import open_matlab
 from deepphasecut.formats.npy import open_npy, open_npz
-from deepphasecut.formats.pictures import open_picture, open_tiff
+from deepphasecut.formats.pictures import open_picture, show_picture, show_tiff
+from deepphasecut.formats.tables import open_table
+from deepphasecut.formats.tiff import open_tiff
 
 Reader = Callable[[Source, str | None], AbstractContextManager[Stack]]
 
@@ -38,12 +41,15 @@ ALL_READERS = READERS | {
     ".npz": open_npz,
     ".mat": open_matlab,
     **dict.fromkeys((".cxi", ".nxs", ".nx", ".hdf"), open_hdf5),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), open_table),
 }
+VIEWERS: dict[Reader, Reader] = {open_picture: show_picture, open_tiff: show_tiff}
+"""For the formats in which a viewer shows something other than the stored values."""
 MOST_UNPACKED_BYTES = 2**32
 # What the libraries raise on a damaged file. Pillow's PNG reader does raise SyntaxError.
 _DAMAGE = (
     *(OSError, ValueError, EOFError, SyntaxError, TypeError, LookupError, RuntimeError, struct.error),
-    *(DecompressionBombError, MatReadError, zipfile.BadZipFile, zlib.error),
+    *(DecompressionBombError, MatReadError, zipfile.BadZipFile, zlib.error, csv.Error),
 )
 
 
@@ -60,12 +66,13 @@ def naming(source: Source | str) -> Iterator[None]:
 
 
 @contextmanager
-def open_stack(source: Source, dataset: str | None = None) -> Iterator[Stack]:
+def open_stack(source: Source, dataset: str | None = None, shown: bool = False) -> Iterator[Stack]:
     """Open a file, and read no more than its header. Read its frames under `naming`."""
     packed = source.suffix.lower() == ".gz"
     reader = ALL_READERS.get(Path(source.stem if packed else source.name).suffix.lower())
     if reader is None:
         raise InputError(f"{source} is not of a known format: {', '.join(ALL_READERS)}.")
+    reader = VIEWERS.get(reader, reader) if shown else reader
     with ExitStack() as held:
         with naming(source):
             if isinstance(source, Path) and source.stat().st_size == 0:
@@ -77,8 +84,16 @@ def open_stack(source: Source, dataset: str | None = None) -> Iterator[Stack]:
 
 
 def read_frames(source: Source) -> Iterator[np.ndarray]:
-    """Yield each frame in turn: grey, finite, and float32 or complex64. Pictures' white is 1."""
-    with open_stack(source) as stack, naming(source):
+    """Yield each frame as a viewer shows it: grey, finite, float32 or complex64, with a white of 1."""
+    with open_stack(source, shown=True) as stack, naming(source):
+        if stack.array is not None and stack.array.shape == (*stack.shape, 2):
+            raise ValueError("its last axis has length 2. Save real and imaginary parts as one complex array")
+        if (
+            stack.stated.column_major
+            and len(stack.shape) == 3
+            and len(stack) == stack.shape[1] > stack.shape[2]
+        ):
+            stack = divide(stack.array, "frames")
         check_size(len(stack), *stack.shape[-2:])
         for stored in stack.frames():
             frame = np.array(stored, np.complex64 if np.iscomplexobj(stored) else np.float32)

@@ -1,23 +1,37 @@
-"""What CXI, NeXus and Hawk's HDF5 files state about their frames."""
+"""What CXI, NeXus, Eiger's and Hawk's HDF5 files state about their frames."""
 
+import functools
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import h5py
 import numpy as np
 
-from deepphasecut.formats.frames import Kind, Stated
-from deepphasecut.formats.named import kind_named, stated_by_names
+from deepphasecut.formats.frames import Kind, Stack, Stated, holds_images, stack_of
+from deepphasecut.formats.named import PIXEL_MASK, kind_named, stated_by_names
 
 CXI_DEFECTS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x200 | 0x400
 CXI_SUPPORT = 0x10000
 NEXUS_DEFECTS = 0xFFFF
+EIGER_BLOCK = re.compile(r"/entry/data/data_\d{6}")
 JOULE_METRES = 1.98644586e-25
 """A photon's energy times its wavelength."""
-_SI = {"m": 1, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "angstrom": 1e-10, "j": 1, "ev": 1.602176634e-19}
-_SI |= {"kev": 1e3 * _SI["ev"]}
+_UNITS = {
+    "m meter metre j joule": 1,
+    "cm centimeter centimetre": 1e-2,
+    "mm millimeter millimetre": 1e-3,
+    "um μm micron micrometer micrometre": 1e-6,
+    "nm nanometer nanometre": 1e-9,
+    "a å angstrom ångström angstroem": 1e-10,
+    "pm": 1e-12,
+    "ev": 1.602176634e-19,
+    "kev": 1.602176634e-16,
+}
+_SI = {name: factor for names, factor in _UNITS.items() for name in names.split()}
 
 
 def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
@@ -39,12 +53,22 @@ def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
         )
 
     cxi = "/cxi_version" in items or bool(re.match(r"/entry_\d+/\w+_\d+/", aliases[0]))
+    masks = [
+        stack_of(item, name)
+        for name, item in beside.items()
+        if PIXEL_MASK.fullmatch(name.rpartition("/")[2]) and holds_images(item) and name not in aliases
+    ]
+    if masks:
+        stated = replace(stated, mask=functools.reduce(_either, masks), marks_bad=None)
     if stated.mask is not None and stated.marks_bad is None:
-        defects = NEXUS_DEFECTS if stated.mask.name.endswith("pixel_mask") else CXI_DEFECTS * cxi
+        defects = NEXUS_DEFECTS if masks else CXI_DEFECTS * cxi
         if defects:
             stated = replace(stated, marks_bad=lambda flags: flags.astype(np.int64) & defects != 0)
     shifted, dimensions = _number(fields.get("is_fft_shifted")), _number(fields.get("dimensionality"))
-    counted = cxi or any(_is_detector(alias.rpartition("/")[0], items) for alias in aliases)
+    counted = cxi or any(
+        EIGER_BLOCK.fullmatch(alias) or _is_detector(alias.rpartition("/")[0], items) for alias in aliases
+    )
+    detected = counted or any(_is_detector(group, items) for group in _groups(items, aliases))
     return replace(
         stated,
         kind=_kind(items[aliases[0]], fields) or stated.kind or ("intensity" if counted else None),
@@ -53,7 +77,9 @@ def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
         volume=None if dimensions is None else dimensions == 3,
         real_space=text_of(fields.get("data_space")) == "real"
         or text_of(fields.get("data_type")) in ("electron density", "autocorrelation"),
-        saturation=_number(fields.get("saturation_value")),
+        last_axis="columns" if detected else None,
+        saturation=_number(fields.get("saturation_value"))
+        or _number(fields.get("countrate_correction_count_cutoff")),
         metres=_field_of_view(fields, cxi),
     )
 
@@ -73,7 +99,22 @@ def _groups(items: Mapping[str, Any], aliases: Sequence[str]) -> list[str]:
     entry = [name for name in items if name.split("/")[1:2] == aliases[0].split("/")[1:2]]
     detectors = [name for name in entry if _is_detector(name, items)]
     beams = [name for name in entry if re.search(r"/(source_1|beam|monochromator)$", name)]
-    return [*groups, *(detectors if len({items[name] for name in detectors}) == 1 else []), *beams]
+    groups += detectors if len({items[name] for name in detectors}) == 1 else []
+    return [*groups, *(name for group in groups if (name := f"{group}/detectorSpecific") in items), *beams]
+
+
+def _either(first: Stack, second: Stack) -> Stack:
+    """Join two masks, each of which is for all frames or has one for each."""
+    if first.shape[-2:] != second.shape[-2:] or len({len(first), len(second)} - {1}) > 1:
+        raise ValueError(f"its masks {first.name} and {second.name} differ in shape")
+    fewer, more = sorted((first, second), key=len)
+
+    def frames() -> Iterator[np.ndarray]:
+        others = itertools.repeat(next(fewer.frames())) if len(fewer) == 1 else fewer.frames()
+        for flags, other in zip(more.frames(), others, strict=False):
+            yield flags.astype(np.int64) | other.astype(np.int64)
+
+    return Stack(more.shape, frames, name=first.name)
 
 
 def _is_detector(name: str, items: Mapping[str, Any]) -> bool:
@@ -90,20 +131,34 @@ def _centre(fields: Mapping[str, Any], dimensions: int) -> tuple[float, ...] | N
     """Both formats give x first, and count from the outer corner of the first pixel."""
     place = _few(fields.get("image_center"))[:dimensions]
     if not len(place):
-        beam = [fields.get(f"beam_center_{axis}") for axis in "xy"]
-        if all(
-            item is not None and text_of(item.attrs.get("units")) in ("", "pixel", "pixels") for item in beam
-        ):
-            place = np.concatenate([_few(item) for item in beam])
+        place = np.array([_beam_in_pixels(fields, axis) for axis in "xy"])
     usable = len(place) == dimensions and place.dtype.kind in "uif" and np.isfinite(place).all()
     return tuple(float(index) - 0.5 for index in place[::-1]) if usable else None
 
 
+def _beam_in_pixels(fields: Mapping[str, Any], axis: str) -> float:
+    item = fields.get(f"beam_center_{axis}")
+    if (number := _number(item)) is None:
+        return np.nan
+    if _unit(item) in ("", "pixel", "px"):
+        return number
+    return number * _SI.get(_unit(item), np.nan) / (_in_si(fields.get(f"{axis}_pixel_size")) or np.nan)
+
+
+def _unit(item: Any) -> str:
+    """Normalising makes one sign of the two for micro, and of the two for ångström."""
+    text = "" if item is None else text_of(item.attrs.get("units"))
+    return unicodedata.normalize("NFKC", text).lower().removesuffix("s")
+
+
+def _in_si(item: Any, by_default: bool = False) -> float:
+    """Return 0 where the number or its unit is unknown."""
+    return (_number(item) or 0) * _SI.get(_unit(item), by_default and not _unit(item))
+
+
 def _field_of_view(fields: Mapping[str, Any], cxi: bool) -> tuple[float, ...] | None:
     def si(*names: str) -> float:
-        item = next((fields[name] for name in names if name in fields), None)
-        unit = "" if item is None else text_of(item.attrs.get("units")).lower()
-        return (_number(item) or 0) * _SI.get(unit, cxi and not unit)
+        return _in_si(next((fields[name] for name in names if name in fields), None), cxi)
 
     energy = si("energy", "incident_energy")
     wavelength = si("wavelength", "incident_wavelength") or (energy and JOULE_METRES / energy)

@@ -3,7 +3,8 @@
 import math
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,8 +30,12 @@ class Stated:
     centre: tuple[float, ...] | None = None
     """As array indices."""
     volume: bool | None = None
-    frames_last: bool = False
-    """Whether the frames lay along the file's last axis, where a volume's must go back to."""
+    last_axis: str | None = None
+    """What the format makes of it: "columns" or "colour"."""
+    column_major: bool = False
+    """Whether the format's own users stack frames along the last axis."""
+    for_display: bool = False
+    """Whether the values may be gamma-coded."""
     real_space: bool = False
     saturation: float | None = None
     dark: "Stack | None" = None
@@ -53,6 +58,8 @@ class Stack:
     name: str = ""
     """Its name within the file."""
     stated: Stated = field(default_factory=Stated)
+    array: Any = None
+    """What the frames are cut from, so that it can be divided in another way."""
 
     def __post_init__(self) -> None:
         check_size(1, *self.shape[-2:])
@@ -74,26 +81,62 @@ def holds_images(array: Any) -> bool:
 
 
 def stack_of(array: Any, name: str = "") -> Stack:
-    """Divide an array that is still on the disk. A last axis of up to 4 is colour and alpha."""
+    """Divide an array that is still on the disk, as pictures. A last axis of up to 4 is colour and alpha."""
     if not holds_images(array):
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not images")
     coloured = len(array.shape) > 2 and array.shape[-1] <= 4
-    if coloured and array.shape[-1] == 2:
-        raise ValueError("its last axis has length 2. Save real and imaginary parts as one complex array")
-    shape = tuple(array.shape[:-1] if coloured else array.shape)
-    opaque = np.iinfo(array.dtype).max if array.dtype.kind in "iu" else 1
+    return replace(divide(array, "colour" if coloured else "columns"), name=name)
+
+
+def divide(array: Any, last_axis: str, axes: int = 2, gamma: float | str | None = None) -> Stack:
+    """Divide an array whose last axis is "columns", "colour" or "frames". An item has `axes` axes."""
+    shape = tuple(array.shape)
+    if last_axis == "colour":
+        if shape[-1] > 4:
+            raise ValueError(f"its last axis has length {shape[-1]}, so it isn't colour")
+        shape = shape[:-1]
+    elif last_axis == "frames":
+        shape = shape[axes:] + shape[:axes]
+
+    @cache
+    def indexed() -> Any:
+        if last_axis != "frames":
+            return array
+        check_size(math.prod(shape[:-2]), *shape[-2:])
+        return np.moveaxis(array[()], range(axes), range(-axes, 0))
 
     def frames() -> Iterator[np.ndarray]:
         for number in range(math.prod(shape[:-2])):
-            frame = np.asarray(array[tuple(map(int, np.unravel_index(number, shape[:-2])))])
-            yield grey(frame, opaque) if coloured else frame
+            frame = np.asarray(indexed()[tuple(map(int, np.unravel_index(number, shape[:-2])))])
+            channels = frame if last_axis == "colour" else frame[..., None]
+            white = white_of(frame.dtype)
+            yield grey(channels, white) if gamma in (None, 1) else _linear(channels, white, gamma)
 
-    return Stack(shape, frames, name=name)
+    return Stack(shape, frames, array=array)
+
+
+def white_of(dtype: np.dtype) -> float:
+    return np.iinfo(dtype).max if dtype.kind in "iu" else 1
 
 
 def grey(channels: np.ndarray, opaque: float) -> np.ndarray:
-    """Return the luma of grey, RGB or RGBA on the last axis. Transparent is black."""
-    if channels.shape[-1] == 1:
-        return channels[..., 0]
-    luma = np.einsum("...c,c", channels[..., :3], LUMA)
-    return luma if channels.shape[-1] == 3 else luma * (channels[..., 3] / opaque)
+    """Return the luma of grey or RGB, with or without alpha, on the last axis. Transparent is black."""
+    count = channels.shape[-1]
+    luma = channels[..., 0] if count < 3 else np.einsum("...c,c", channels[..., :3], LUMA)
+    return luma if count % 2 else luma * (channels[..., -1] / opaque)
+
+
+def sides(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))
+
+
+def _linear(channels: np.ndarray, white: float, gamma: Any) -> np.ndarray:
+    """Undo the coding of each channel. An integer pixel is white, so saturated, if any channel is."""
+    colours = channels[..., : 1 if channels.shape[-1] < 3 else 3]
+    coded = colours.clip(0) / white
+    if gamma == "srgb":
+        light = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
+    else:
+        light = coded**gamma
+    clipped = (colours == white).any(-1) & (colours.dtype.kind in "iu")
+    return white * np.where(clipped, 1, grey(light, 1))

@@ -8,13 +8,28 @@ from pathlib import Path
 
 import h5py
 import hdf5plugin  # noqa: F401 (importing it registers the detectors' compression filters)
+import numpy as np
 
-from deepphasecut.formats.conventions import stated_in, text_of
+from deepphasecut.formats.conventions import EIGER_BLOCK, stated_in, text_of
 from deepphasecut.formats.frames import Source, Stack, stack_of
 from deepphasecut.formats.named import candidates, choose
 
 MOST_LINKS = 100_000
 _CXI_DEFAULT = re.compile(r"/entry_\d+/data_\d+/data")
+
+
+class _Blocks:
+    """The data blocks of an Eiger master as one array."""
+
+    def __init__(self, blocks: list[h5py.Dataset]) -> None:
+        if len({block.shape[1:] for block in blocks}) > 1 or blocks[0].ndim < 3:
+            raise ValueError("its data blocks aren't stacks of frames of one size. Name one with --dataset")
+        self._blocks, self._starts = blocks, np.cumsum([0, *map(len, blocks)])
+        self.shape, self.dtype = (int(self._starts[-1]), *blocks[0].shape[1:]), blocks[0].dtype
+
+    def __getitem__(self, index: tuple[int, ...]) -> np.ndarray:
+        number = np.searchsorted(self._starts, index[0], "right") - 1
+        return self._blocks[number][(index[0] - self._starts[number], *index[1:])]
 
 
 @contextmanager
@@ -23,7 +38,8 @@ def open_hdf5(source: Source, dataset: str | None) -> Iterator[Stack]:
         items = _items(file)
         arrays = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
         images = candidates(arrays)
-        defaults = [name for name in images if _is_default(name, items)]
+        blocks = sorted(filter(EIGER_BLOCK.fullmatch, images))
+        defaults = [name for name in images if _is_default(name, items)] or blocks[:1]
         for name in (name for name, item in items.items() if item is None):
             if _may_be_needed(name, dataset, bool(defaults)):
                 raise ValueError(f"{name} is a broken link, to {_target(file, name)}")
@@ -31,7 +47,8 @@ def open_hdf5(source: Source, dataset: str | None) -> Iterator[Stack]:
         name = choose(sorted(first_names.values()), arrays, dataset)
         _check_sources(arrays[name])
         aliases = [name, *(other for other, array in arrays.items() if array == arrays[name])]
-        yield replace(stack_of(arrays[name], name), stated=stated_in(items, aliases))
+        array = _Blocks([arrays[b] for b in blocks]) if name in blocks and dataset is None else arrays[name]
+        yield replace(stack_of(array, name), stated=stated_in(items, aliases))
 
 
 def _items(file: h5py.File) -> dict[str, h5py.HLObject | None]:
@@ -57,7 +74,7 @@ def _is_default(name: str, items: dict[str, h5py.HLObject | None]) -> bool:
 
 
 def _may_be_needed(link: str, dataset: str | None, has_default: bool) -> bool:
-    if link.endswith(("mask", "dark")):
+    if re.search(r"(mask(_\d+)?|dark)$", link):
         return True
     if dataset is not None:
         return f"/{dataset.strip('/')}/".startswith(f"{link}/")

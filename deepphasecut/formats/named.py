@@ -10,7 +10,8 @@ from deepphasecut.formats.frames import Kind, Stack, Stated, holds_images, stack
 
 SMALLEST_SIDE = 5
 """Smaller arrays are metadata, such as an affine matrix."""
-_MASK = re.compile(r"(pixel_)?mask|valid")
+PIXEL_MASK = re.compile(r"pixel_mask(_\d+)?")
+_MASK = re.compile(rf"{PIXEL_MASK.pattern}|mask|valid")
 _DARK = re.compile(r"(data_)?dark")
 _OTHER = re.compile(r"support|flat_?field|data_white|data_error|errors|.*pixel_offset")
 
@@ -22,8 +23,11 @@ def candidates(arrays: Mapping[str, Any]) -> list[str]:
         for name, array in arrays.items()
         if holds_images(array) and sorted(array.shape)[-2] >= SMALLEST_SIDE
     ]
-    helpers = (_MASK, _DARK, _OTHER)
-    return [name for name in images if not any(kind.fullmatch(_last(name)) for kind in helpers)] or images
+    return [name for name in images if not is_companion(name)] or images
+
+
+def is_companion(name: str) -> bool:
+    return any(kind.fullmatch(_last(name)) for kind in (_MASK, _DARK, _OTHER))
 
 
 def choose(names: list[str], arrays: Mapping[str, Any], dataset: str | None) -> str:
@@ -57,7 +61,10 @@ def stated_by_names(name: str, beside: Mapping[str, Any]) -> Stated:
 
 def named_stack(arrays: Mapping[str, Any], dataset: str | None) -> Stack:
     name = choose(candidates(arrays), arrays, dataset)
-    return replace(stack_of(arrays[name], name), stated=stated_by_names(name, arrays))
+    # In a struct, its own fields come first, and then those of the structs around it.
+    near = sorted((other for other in arrays if name.startswith(_parent(other))), key=_parent, reverse=True)
+    stated = stated_by_names(name, {other: arrays[other] for other in near})
+    return replace(stack_of(arrays[name], name), stated=stated)
 
 
 def kind_named(text: str) -> Kind | None:
@@ -67,4 +74,8 @@ def kind_named(text: str) -> Kind | None:
 
 
 def _last(name: str) -> str:
-    return name.rpartition("/")[2].lower()
+    return name.removeprefix(_parent(name)).rpartition("/")[2].lower()
+
+
+def _parent(name: str) -> str:
+    return name[: name.rfind(".") + 1]

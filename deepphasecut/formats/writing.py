@@ -86,15 +86,40 @@ def _cxi(path: Path, contents: Contents) -> None:
         file["cxi_version"] = CXI_VERSION
         image = file.create_group("entry_1/image_1")
         data = _stream(image, "data", contents.objects)
+        support = _stream(image, "support", supports)
         flags = Series(
             supports.shape, np.dtype("u4"), lambda: (s.astype("u4") * CXI_SUPPORT for s in supports.items())
         )
-        _stream(image, "mask", flags)
+        mask = _stream(image, "mask", flags)
         image["data_space"], image["data_type"], image["is_fft_shifted"] = "real", "electron density", 0
-        image["dimensionality"] = next(supports.items()).ndim
+        shape = next(supports.items()).shape
+        image["dimensionality"] = len(shape)
         image["process_1/program"] = "deepphasecut"
         _evidence(image["process_1"], contents.record)
         file["entry_1/data_1/data"] = h5py.SoftLink(data.name)
+        file["entry_last"] = h5py.SoftLink("/entry_1")
+        patterns, stacked = contents.record["patterns"], data.ndim > len(shape)
+        _image_size(image, shape, [pattern["pixel_metres"] for pattern in patterns])
+        if stacked:
+            names = [json.dumps([pattern["file"], pattern["frame"]]) for pattern in patterns]
+            file["entry_1/experiment_identifier"] = names
+            for group in (image, file["entry_1/data_1"]):
+                group["experiment_identifier"] = h5py.SoftLink("/entry_1/experiment_identifier")
+            for stored in (data, support, mask):
+                stored.attrs["axes"] = ":".join(["experiment_identifier", *"zyx"[-len(shape) :]])
+        # NeXus's attributes lead a viewer such as silx to the object.
+        file.attrs["default"] = "entry_1"
+        file["entry_1"].attrs.update(NX_class="NXentry", default="data_1")
+        file["entry_1/data_1"].attrs.update(NX_class="NXdata", signal="data")
+
+
+def _image_size(image: h5py.Group, shape: tuple[int, ...], pixels: list[list[float] | None]) -> None:
+    """Write the width, height and depth in metres, once or for each object, if all of them have one."""
+    if all(pixels):
+        sizes = np.pad(np.multiply(np.array(pixels), shape)[:, ::-1], ((0, 0), (0, 3 - len(shape))))
+        image["image_size"] = sizes[0] if (sizes == sizes[0]).all() else sizes
+        if image["image_size"].ndim > 1:
+            image["image_size"].attrs["axes"] = "experiment_identifier:dimension"
 
 
 def _stream(group: h5py.Group, name: str, series: Series) -> h5py.Dataset:
