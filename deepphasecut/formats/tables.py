@@ -17,7 +17,10 @@ from deepphasecut.formats.frames import Source, Stack, Stated, stack_of
 MOST_BYTES = 2**27
 Rows = dict[int, list[str]]
 """The cells of each line, by its number."""
-_MISSING = re.compile(r"|-?nan|na|#?n/a|null", re.IGNORECASE)
+_ERROR = r"#(N/A|[A-Z/0]+[!?])"
+"""What a spreadsheet shows for a formula that failed."""
+_MISSING = re.compile(rf"|-?nan|na|n/a|null|{_ERROR}", re.IGNORECASE)
+_COMMENT = re.compile(rf"\s*(?!{_ERROR})[#%]")
 _NUMERIC = re.compile(r"[-+]?([.,]?\d[\d.,' ]*(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 _WITH_DECIMAL = {
     mark: re.compile(
@@ -47,7 +50,7 @@ def open_table(source: Source, dataset: str | None) -> Iterator[Stack]:
 
 def _rows(lines: list[str]) -> tuple[Rows, str]:
     """Return the lines from the first of numbers to the last, and what separates their cells."""
-    kept = {n: line for n, line in enumerate(lines, 1) if line.strip(' \t,;|"')[:1] not in ("", "#", "%")}
+    kept = {n: line for n, line in enumerate(lines, 1) if line.strip(' \t,;|"') and not _COMMENT.match(line)}
     middle = list(kept.values())[len(kept) // 2].strip() if kept else ""
     delimiter = next((mark for mark in ";|\t," if mark in middle), " ")
     rows = {}
@@ -65,6 +68,11 @@ def _rows(lines: list[str]) -> tuple[Rows, str]:
     first, last = (next((n for n in order if of_numbers(rows[n])), 0) for order in (rows, reversed(rows)))
     if not first:
         raise ValueError("it holds no table of numbers")
+    for number in range(first, last):
+        if delimiter in lines[number].strip(" ") and not lines[number].strip(' \t,;|"'):
+            raise ValueError(
+                f"line {number + 1} has only empty cells. Write NaN for missing pixels, or delete the line"
+            )
     return {number: cells for number, cells in rows.items() if first <= number <= last}, delimiter
 
 

@@ -21,7 +21,7 @@ class _Pages:
         if self._first.dtype is None:
             raise ValueError(f"its samples of {self._first.bitspersample} bits are of no known type")
         self.dtype = self._first.dtype
-        self._numbers = [n for n, page in enumerate(tiff.pages) if n == 0 or not page.keyframe.is_reduced]
+        self._numbers = [n for n, page in enumerate(tiff.pages) if n == 0 or not page.aspage().is_reduced]
         # A large stack of ImageJ has one directory, and its other frames follow the first.
         self.run_on = len(self._numbers) == 1 and tiff.series[0].is_truncated
         count = tiff.series[0].size // self._first.size if self.run_on else len(self._numbers)
