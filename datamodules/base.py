@@ -1,7 +1,8 @@
 """The base of every data set: it keeps the two sides apart, draws batches, and pads and measures them."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,16 +11,16 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from deepphasecut.batches import Batch, HeldOut
 from deepphasecut.config import Config
 from deepphasecut.datamodules import cache, simulators
 from deepphasecut.datamodules.cache import Images
+from deepphasecut.datamodules.loader import Loader
 from deepphasecut.datamodules.sides import RecordedSide, SyntheticSide
 from deepphasecut.datamodules.sources import Splits
 from deepphasecut.formats.frames import Source
-from deepphasecut.layouts import data_root, unusable
+from deepphasecut.layouts import data_root, simulation_mark, unusable
 from deepphasecut.physics.noise import shot_noise
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Constraint
@@ -42,6 +43,7 @@ class UnpairedData(LightningDataModule, ABC):
         """Find the sources, or refuse a data set that isn't there. Nothing is decoded yet."""
         super().__init__()
         self.config = config
+        config.label_simulated()
         self.first_batch = 0
         self.batch_size = config.batch.size
         self.rank, self.ranks = 0, 1
@@ -52,8 +54,12 @@ class UnpairedData(LightningDataModule, ABC):
         self.side = RecordedSide(self.recording, config) if self.recording else SyntheticSide(config)
         self.shape = self.side.shape
         self.root = data_root(config.data, config.data_dir)
-        if config.simulated:
-            self.root = self.root if config.data_dir else simulators.cached(config.data, cache.folder())
+        if config.simulated and config.data_dir:
+            self.notes.append(
+                f"The data count as simulated, by {simulation_mark(self.root) or 'your settings'}."
+            )
+        elif config.simulated:
+            self.root = simulators.cached(config.data, cache.folder())
             self.notes.append(f"The data are simulated, in {self.root}.")
         self.splits = self.split()
 
@@ -85,6 +91,14 @@ class UnpairedData(LightningDataModule, ABC):
     def setup(self, stage: str = "fit") -> None:
         if not self.images:
             self.images = self.side.completed(self.prepare(self.side.dealt(self.splits)), self.draw_image)
+        self.share(*((self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)))
+
+    def share(self, rank: int, ranks: int) -> None:
+        """Take one rank's part of each batch, round the batch up to suit, and count `epochs` in batches."""
+        self.rank, self.ranks = rank, ranks
+        self.batch_size = ranks * math.ceil(self.batch_size / ranks)
+        if self.config.epochs is not None:
+            self.config.steps = math.ceil(self.config.epochs * self.epoch_length() / self.batch_size)
 
     def prepare(self, splits: Mapping[str, Sequence[Source]]) -> dict[str, Images]:
         """Return each split's images, from the cache."""
@@ -143,22 +157,32 @@ class UnpairedData(LightningDataModule, ABC):
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         return self.measured(batch) if isinstance(batch, Draw) else batch
 
-    def train_dataloader(self) -> DataLoader[Draw]:
-        """Return the rest of the run as one long epoch."""
-        numbers: Any = range(self.first_batch, self.config.steps)
-        draw: Any = self.draw
-        return DataLoader(numbers, batch_size=None, collate_fn=draw)
+    def train_dataloader(self) -> Loader[Draw]:
+        """Return the rest of the run as one long epoch. Any further epoch goes on with new batches."""
+        length = self.config.steps - self.first_batch
 
-    def val_dataloader(self) -> DataLoader[HeldOut]:
+        def draws() -> Iterator[Draw]:
+            first = self._batches_done()
+            yield from map(self.draw, range(first, first + length))
+
+        return Loader(length, draws)
+
+    def _batches_done(self) -> int:
+        """`DeepPhaseCut` keeps its count across trainers. Any other module has only its trainer's."""
+        if self.trainer is None:
+            return self.first_batch
+        return getattr(self.trainer.lightning_module, "batches", self.trainer.fit_loop.total_batch_idx + 1)
+
+    def val_dataloader(self) -> Loader[HeldOut]:
         return self._held_out_loader("val")
 
-    def test_dataloader(self) -> DataLoader[HeldOut]:
+    def test_dataloader(self) -> Loader[HeldOut]:
         return self._held_out_loader("test")
 
-    def _held_out_loader(self, split: str) -> DataLoader[HeldOut]:
+    def _held_out_loader(self, split: str) -> Loader[HeldOut]:
         """Deal each batch out to the ranks. A share may be empty: padding would count an image twice."""
         b, x = self.held_out(split)
         size = HELD_OUT_BATCH * self.ranks
         parts = [slice(first + self.rank, first + size, self.ranks) for first in range(0, len(b), size)]
-        batches: Any = [HeldOut(b[part], None if x is None else x[part]) for part in parts]
-        return DataLoader(batches, batch_size=None)
+        batches = [HeldOut(b[part], None if x is None else x[part]) for part in parts]
+        return Loader(len(batches), lambda: iter(batches))

@@ -1,10 +1,10 @@
 """Prepared images, kept in HDF5 outside the data folder so that each source is decoded once."""
 
-import fcntl
 import hashlib
 import json
 import os
 import re
+import sys
 import tempfile
 import time
 import weakref
@@ -42,13 +42,20 @@ class _EmptySplitError(InputError):
         self.split = split
 
 
+def _lock(descriptor: int, shared: bool) -> None:
+    """Wait for a shared lock. An exclusive one is had at once, or is an OSError."""
+    import fcntl  # Windows has none, and must still import this module.
+
+    fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
 class _HeldFile:
     """An open file with a shared lock, which tells other jobs that it is in use."""
 
     def __init__(self, path: Path) -> None:
         self.descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self.descriptor)
-        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+        _lock(self.descriptor, shared=True)
         path.touch()
 
 
@@ -98,6 +105,10 @@ def prepared(
 
     They are prepared first, unless the cache holds them for this `name` and these very sources.
     """
+    if sys.platform == "win32":
+        raise InputError(
+            "The cache of data sets needs POSIX file locks. On Windows, train and evaluate in WSL."
+        )
     key = hashlib.sha256(str(VERSION).encode())
     for split, sources in splits.items():
         for source in sources:
@@ -126,7 +137,7 @@ def _remove_outdated(family: str) -> None:
         # It stays if a job holds it, or if it is another user's.
         with suppress(OSError), path.open("rb+") as file:
             if path.name.startswith(family) or time.time() - path.stat().st_mtime > KEPT_DAYS * 86400:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _lock(file.fileno(), shared=False)
                 path.unlink()
 
 

@@ -69,5 +69,6 @@ class Photos(UnpairedData):
         """Return a crop that is turned, mirrored and changed in tone."""
         image = np.rot90(super().draw_image(images, rng), int(rng.integers(4)))
         image = image.T if rng.random() < 0.5 else image
+        image = image if image.shape == self.shape else image.T  # An oblong can't stay on its side.
         image = 1 - image if rng.random() < 0.25 else image
         return image.clip(0, 1) ** math.exp(rng.uniform(-0.5, 0.5))

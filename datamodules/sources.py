@@ -11,11 +11,10 @@ import numpy as np
 
 from deepphasecut.errors import InputError
 from deepphasecut.formats.frames import Source
+from deepphasecut.layouts import identity, visible, walk
 
 FEWEST = 4
 """One source for each split."""
-RUN_FILES = {"config.yaml", ".lock"}
-"""These mark a run folder, whose pictures of results are not data."""
 
 
 class Splits(NamedTuple):
@@ -47,23 +46,11 @@ class Splits(NamedTuple):
 
 def find(root: Path, suffixes: Collection[str]) -> list[Path]:
     """Return the files at any depth with one of `suffixes` in any case, sorted, and each only once."""
-    seen = set()
-
-    def is_new(path: Path) -> bool:
-        """A second link would put a file on both sides of a split, and a loop of links would never end."""
-        status = path.stat() if path.exists() else path.lstat()
-        new = (status.st_dev, status.st_ino) not in seen
-        seen.add((status.st_dev, status.st_ino))
-        return new
-
-    found: list[Path] = []
-    for folder, folders, names in os.walk(root, followlinks=True):
-        if is_new(Path(folder)) and not set(names) >= RUN_FILES:
-            folders[:] = sorted(filter(_visible, folders))
-            found += filter(is_new, (Path(folder, name) for name in sorted(names) if _wanted(name, suffixes)))
-        else:
-            folders.clear()
-    return found
+    found: dict[tuple[int, int], Path] = {}
+    for folder, names in walk(root):
+        for path in (folder / name for name in names if _wanted(name, suffixes)):
+            found.setdefault(identity(path), path)  # A second link would put it on both sides of a split.
+    return list(found.values())
 
 
 def find_in_zip(path: Path, suffixes: Collection[str]) -> list[zipfile.Path]:
@@ -73,7 +60,7 @@ def find_in_zip(path: Path, suffixes: Collection[str]) -> list[zipfile.Path]:
         raise InputError(f"{path} is not a whole zip file: {error}") from error
     names = sorted(archive.root.namelist())
     return [
-        archive / name for name in names if _wanted(name, suffixes) and all(map(_visible, name.split("/")))
+        archive / name for name in names if _wanted(name, suffixes) and all(map(visible, name.split("/")))
     ]
 
 
@@ -82,9 +69,5 @@ def generator_for(source: Source) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(os.fsencode(source.name)))
 
 
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
-
-
 def _wanted(name: str, suffixes: Collection[str]) -> bool:
-    return _visible(name) and name.lower().endswith(tuple(suffixes))
+    return visible(name) and name.lower().endswith(tuple(suffixes))

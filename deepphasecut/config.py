@@ -2,14 +2,18 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import Field, asdict, dataclass, field, fields, replace
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+import yaml
+
+from deepphasecut import experiments
 from deepphasecut.errors import InputError, check_choice
-from deepphasecut.layouts import LAYOUTS
+from deepphasecut.layouts import LAYOUTS, data_root, simulation_mark
 
+RECIPES = Path(experiments.__file__).parent
 DATA_SETS = tuple(LAYOUTS)
 MODELS = ("unrolled", "paper")
 _SOLVERS = "er hio hio-raar raar phasecut phaselift prdeep on-red alternating-ml wirtinger-flow phasemax"
@@ -18,8 +22,27 @@ SIDES = (32, 1024)
 """The least and the most pixels along a side of a training image."""
 
 
+def _default(setting: Field[Any]) -> Any:
+    return setting.default_factory() if callable(setting.default_factory) else setting.default
+
+
 @dataclass
-class BatchConfig:
+class _Settings:
+    """Knows which of its fields the caller gave, since a recipe sets only the others."""
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        settings = super().__new__(cls)
+        vars(settings)["_given"] = {*named, *(one.name for one in fields(cls)[: len(values)])}
+        return settings
+
+    def left_open(self) -> set[str]:
+        """Return the names of the fields that were neither given nor changed since."""
+        unchanged = {one.name for one in fields(self) if getattr(self, one.name) == _default(one)}
+        return unchanged - vars(self)["_given"]
+
+
+@dataclass
+class BatchConfig(_Settings):
     """What a training batch holds.
 
     Attributes:
@@ -34,7 +57,7 @@ class BatchConfig:
 
 
 @dataclass
-class NetworkConfig:
+class NetworkConfig(_Settings):
     """The sizes of the networks.
 
     Attributes:
@@ -49,7 +72,7 @@ class NetworkConfig:
 
 
 @dataclass
-class LossConfig:
+class LossConfig(_Settings):
     """The weights in equation 34.
 
     Attributes:
@@ -68,7 +91,7 @@ class LossConfig:
 
 
 @dataclass
-class OptimizerConfig:
+class OptimizerConfig(_Settings):
     """Adam, for the generators and for the discriminators.
 
     Attributes:
@@ -89,7 +112,7 @@ class OptimizerConfig:
 
 
 @dataclass
-class ValidationConfig:
+class ValidationConfig(_Settings):
     """The held-out images, and what is compared on them.
 
     Attributes:
@@ -106,7 +129,7 @@ class ValidationConfig:
 
 
 @dataclass
-class CheckpointConfig:
+class CheckpointConfig(_Settings):
     """When to save, besides after each validation and on a signal.
 
     Attributes:
@@ -119,14 +142,14 @@ class CheckpointConfig:
 
 
 @dataclass
-class WandbConfig:
+class WandbConfig(_Settings):
     """Weights & Biases.
 
     Attributes:
         mode: By default online if you are logged in, and else offline.
         project: The project that gets the run.
-        pictures: Whether W&B gets pictures. By default not those of your own data.
-        weights: Whether W&B gets the best weights. By default not those trained on your own data.
+        pictures: Whether W&B gets pictures. By default only of `photos` and of simulations.
+        weights: Whether W&B gets the best weights. By default only from `photos` and simulations.
     """
 
     mode: Literal["auto", "offline", "disabled"] = "auto"
@@ -136,7 +159,7 @@ class WandbConfig:
 
 
 @dataclass
-class Config:
+class Config(_Settings):
     """Train a model, or resume the run that its folder holds.
 
     Attributes:
@@ -176,6 +199,23 @@ class Config:
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
+    def __post_init__(self) -> None:
+        """Fill in the recipe of the model and the data set, wherever the caller gave nothing."""
+        left_open = self.left_open()
+        if self.experiment and left_open:
+            raise InputError(
+                "Config reads no experiment. Use deepphasecut.cli.train.parse(['--experiment=...'])."
+            )
+        if "steps" not in left_open:
+            left_open.discard("epochs")
+        for name, value in _recipe(self.data, self.model).items():
+            if isinstance(value, dict):
+                group = getattr(self, name)
+                filled = {member: value[member] for member in group.left_open() & value.keys()}
+                setattr(self, name, replace(group, **filled))
+            elif name in left_open:
+                setattr(self, name, value)
+
     @property
     def name(self) -> str:
         parts = (self.data, self.model, Path(self.experiment).stem, "simulated" * self.simulated)
@@ -183,9 +223,11 @@ class Config:
 
     @property
     def private(self) -> bool:
-        """Whether the data are the user's own, and not a published set or a simulation of one."""
-        own_frames = self.data in ("beads", "specimens") and not self.simulated
-        return self.data == "folder" or own_frames or bool(self.measurements)
+        """Whether the run reads any file of the user's, which may be confidential or under a licence.
+
+        A folder that is marked as simulated counts too: real files may have joined it since.
+        """
+        return bool(self.data_dir or self.measurements) or not (self.simulated or self.data == "photos")
 
     @property
     def sends_pictures(self) -> bool:
@@ -194,6 +236,12 @@ class Config:
     @property
     def sends_weights(self) -> bool:
         return not self.private if self.wandb.weights is None else self.wandb.weights
+
+    def label_simulated(self) -> None:
+        """Count the run as simulated if its folder holds data from `deepphasecut simulate`."""
+        root = data_root(self.data, self.data_dir)
+        if not self.simulated and (self.data_dir or self.data != "photos") and simulation_mark(root):
+            self.simulated, self.data_dir = True, str(root)
 
     def check(self) -> None:
         """Refuse values that no run could use."""
@@ -221,6 +269,19 @@ class Config:
             raise InputError("loss.denoising needs the unrolled model: the paper's has no denoiser.")
         if self.loss.denoising and not self.batch.denoised:
             raise InputError("loss.denoising needs pictures: set batch.denoised to 1 or more.")
+
+
+def _recipe(data: str, model: str) -> dict[str, Any]:
+    """Return the settings of MODEL.yaml, overridden by those of DATA-MODEL.yaml."""
+    recipe: dict[str, Any] = {}
+    paths = [RECIPES / f"{name}.yaml" for name in (model, f"{data}-{model}")]
+    for path in filter(Path.exists, paths):
+        for name, value in yaml.safe_load(path.read_bytes()).items():
+            if isinstance(value, dict):
+                members = {key: tuple(one) if isinstance(one, list) else one for key, one in value.items()}
+                value = recipe.get(name, {}) | members
+            recipe[name] = value
+    return recipe
 
 
 _RANGES: dict[str, tuple[float, float]] = {
@@ -276,3 +337,12 @@ def flattened(settings: Any, name: str = "") -> dict[str, Any]:
         for part, value in settings.items()
         for key, leaf in flattened(value, f"{name}.{part}").items()
     }
+
+
+DEFAULTS = flattened(
+    {
+        one.name: asdict(value) if isinstance(value := _default(one), _Settings) else value
+        for one in fields(Config)
+    }
+)
+"""Each setting's value where no recipe has one."""

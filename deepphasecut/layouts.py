@@ -1,11 +1,16 @@
 """Where each data set comes from and how it lies. This imports nothing heavy, so a refusal comes at once."""
 
+import os
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from deepphasecut.errors import InputError
 
 MARK = "SIMULATED.txt"
 """The file by which a folder says that its data are simulated."""
+RUN_FILES = {"config.yaml", ".lock"}
+"""These mark a run folder, whose pictures of results are not data."""
 LAYOUTS = {
     "photos": "It is the photographs inside scikit-image.",
     "celeba": (
@@ -30,6 +35,36 @@ LAYOUTS = {
 
 def data_root(data: str, data_dir: str) -> Path:
     return Path(data_dir or f"data/{data}").expanduser()
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder that may hold data, once however it is linked, with the sorted names of its files."""
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        place = identity(Path(folder))
+        if place in seen or set(names) >= RUN_FILES:
+            folders.clear()
+            continue
+        seen.add(place)
+        folders[:] = sorted(filter(visible, folders))
+        yield Path(folder), sorted(names)
+
+
+def identity(path: Path) -> tuple[int, int]:
+    """Return what all links to one file or folder share."""
+    status = path.stat() if path.exists() else path.lstat()
+    return status.st_dev, status.st_ino
+
+
+def visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def simulation_mark(root: Path) -> Path | None:
+    """Return the mark of a simulation that `root` holds, at any depth, or is a part of."""
+    below = (folder for folder, names in walk(root) if MARK in names)
+    above = (folder for folder in root.resolve().parents if root.exists() and (folder / MARK).is_file())
+    return next((folder / MARK for folder in chain(below, above)), None)
 
 
 def unusable(data: str, root: Path, cause: str) -> InputError:

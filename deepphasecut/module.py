@@ -1,5 +1,6 @@
 """The LightningModule that trains either model on unpaired batches: equations 22 to 36."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -40,9 +41,20 @@ class DeepPhaseCut(LightningModule):
         self.to(memory_format=torch.channels_last)
         self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
         self.batches = 0  # Lightning's global_step counts two updates for each batch.
+        self.last_batch: float | None = None
+        """Where the trainer will stop, once one is running."""
         self.skips = 0
         self.verdicts: dict[str, Tensor] = {}
         self.latest: dict[str, float] = {}
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        """Find where this trainer will stop, by its epochs or by its steps, of which a batch takes two."""
+        trainer, left = self.trainer, math.inf
+        if trainer.max_epochs is not None and trainer.max_epochs >= 0:
+            left = (trainer.max_epochs - trainer.current_epoch) * trainer.num_training_batches - batch_idx
+        if trainer.max_steps >= 0:
+            left = min(left, math.ceil((trainer.max_steps - trainer.global_step) / 2))
+        self.last_batch = self.batches + max(1, left)
 
     def training_step(self, batch: Batch, _: int) -> None:
         generating, discriminating = cast(list[LightningOptimizer], self.optimizers())
@@ -149,15 +161,16 @@ class DeepPhaseCut(LightningModule):
             )
 
     def learning_rate(self) -> float:
-        """Return the rate for this batch. It holds no state, so a resumed run needs none."""
-        settings, steps = self.config.optimizer, self.config.steps
+        """Return the rate for this batch. It falls towards the trainer's end, and holds if there is none."""
+        settings, steps = self.config.optimizer, self.last_batch or self.config.steps
         rising = (self.batches + 1) / max(1, settings.warmup)
-        falling = (steps - self.batches) / (settings.decay * steps) if settings.decay else 1
+        decays = settings.decay and steps < math.inf
+        falling = max(0, steps - self.batches) / (settings.decay * steps) if decays else 1
         return settings.lr * min(1, rising, settings.final + (1 - settings.final) * falling)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         settings = self.config.optimizer
-        fused = self.config.precision != "16-mixed"  # Fused Adam unscales too late for clipping.
+        fused = self.trainer.precision != "16-mixed"  # Fused Adam unscales too late for clipping.
         return [
             torch.optim.Adam(side.parameters(), settings.lr, settings.betas, fused=fused)
             for side in (self.generators, self.discriminators)

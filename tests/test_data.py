@@ -1,6 +1,7 @@
 """Unpaired and repeatable batches, and fastMRI's layout."""
 
 import shutil
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -25,6 +26,16 @@ def test_a_slot_depends_only_on_the_seed_the_number_and_its_place(make_data, opt
         torch.testing.assert_close(part, same[: len(part)])
     assert not torch.equal(data.draw(7).pictures, data.draw(8).pictures)
     assert not torch.equal(data.draw(7).pictures, make_data(*options, "--seed=1").draw(7).pictures)
+
+
+def test_an_oblong_photograph_is_mirrored_and_turned_every_way_that_keeps_its_shape(make_data, rng):
+    data = make_data("--size=32x48")
+    dot = np.full((1, 32, 48), 0.5, np.float32)
+    dot[0, 1, 2] = 1
+    images = Mock(__len__=lambda _: 1, __getitem__=lambda _, index: dot[index], dtype=dot.dtype)
+    varied = [data._varied(images, rng) for _ in range(50)]
+    places = {tuple(*np.argwhere(image != image[0, 0])) for image in varied}
+    assert places == {(1, 2), (1, 45), (30, 2), (30, 45)}
 
 
 def test_measurements_come_from_other_volumes_than_the_pictures(make_data, fastmri_folder):

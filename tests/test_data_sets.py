@@ -7,19 +7,22 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image
+from test_runs import rows
 
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
-from deepphasecut.config import DATA_SETS
-from deepphasecut.datamodules import Folder, simulators
+from deepphasecut.cli.train import parse
+from deepphasecut.config import DATA_SETS, Config
+from deepphasecut.datamodules import CelebA, Folder, simulators
 from deepphasecut.datamodules.beads import find_clusters
 from deepphasecut.datamodules.simulators import microscope
-from deepphasecut.datamodules.sources import Splits
+from deepphasecut.training.offline import records
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +50,11 @@ def everything(data):
 
 @pytest.mark.parametrize("name", DATA_SETS)
 @pytest.mark.parametrize("model", ["unrolled", "paper"])
-def test_every_data_set_trains_with_both_models(simulated, tiny, tmp_path, name, model):
-    assert main(tiny(tmp_path, *simulated(name), f"--model={model}", "--steps=2")) == 0
+def test_every_data_set_trains_both_models_on_oblong_images(simulated, tiny, tmp_path, name, model):
+    size = {"unrolled": (32, 48), "paper": (47, 33)}[model]
+    options = [f"--model={model}", "--size={}x{}".format(*size), "--steps=2"]
+    assert main(tiny(tmp_path, *simulated(name), *options)) == 0
+    assert dpc.load(tmp_path).shape == size
     assert dpc.load(tmp_path).constraint == ("complex" if name in ("fastmri", "phantoms") else "nonnegative")
 
 
@@ -71,16 +77,24 @@ def test_measurements_are_of_the_measured_side_alone(simulated, make_data, name)
     assert marked.b[:, 0, 0].tolist() == [32, 32] and not marked.x.any() and not marked.clean.any()
 
 
-def test_a_folder_from_simulate_counts_as_simulated(simulated, make_data):
-    (folder,) = make_data(*simulated("beads")).root.iterdir()
-    assert make_data("--data=beads", f"--data_dir={folder}").config.name == "beads-unrolled-simulated"
+@pytest.mark.parametrize("below", ["", "déjà vu", "déjà vu/img_align_celeba"])
+def test_a_folder_from_simulate_counts_as_simulated_from_any_level(simulated, below):
+    folder = Path(parse(simulated("celeba")).data_dir, below)
+    config = parse(["--data=celeba", f"--data_dir={folder}"])
+    assert config.name == "celeba-unrolled-simulated" and config.private
+    assert CelebA(Config(data="celeba", data_dir=str(folder))).config.simulated
+
+
+def test_a_simulation_beside_the_data_does_not_label_them(pictures):
+    simulators.write("folder", pictures.with_name("beside"), 1)
+    assert not parse(["--data=folder", f"--data_dir={pictures}"]).simulated
 
 
 def test_a_simulated_run_says_so(tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(simulators.SIMULATORS, "fastmri", simulators.SIMULATORS["fastmri"]._replace(files=4))
     assert main(tiny(tmp_path, "--data=fastmri", "--simulated=true", "--steps=1")) == 0
     assert "The data are simulated" in capsys.readouterr().out
-    assert dpc.load(tmp_path).simulated and "simulated" in (tmp_path / "report.html").read_text()
+    assert dpc.load(tmp_path).simulated and "is on simulated data" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("ablation", ["no-cycle", "no-phasecut", "no-adversarial", "g-alone", "h-alone"])
@@ -88,10 +102,15 @@ def test_ablations_train_and_load(tiny, tmp_path, ablation):
     assert main(tiny(tmp_path, "--model=paper", f"--experiment={ablation}", "--steps=1")) == 0
     networks = {name.split(".")[0] for name in dpc.load(tmp_path).state_dict()}
     assert networks == {"g-alone": {"phase"}, "h-alone": {"refiner"}}.get(ablation, {"phase", "refiner"})
+    absent = [
+        term for term in ("cycle", "phasecut", "adversarial") if not float(rows(tmp_path)[0][f"loss/{term}"])
+    ]
+    assert absent == [ablation.removeprefix("no-")] * ablation.startswith("no-")
 
 
-def test_celeba_splits_as_the_paper_does():
-    splits = Splits.in_order(range(202_599), 1_121 / 202_599, 2_478 / 202_599)
+def test_celeba_splits_as_the_paper_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("deepphasecut.datamodules.celeba.find", lambda *_: range(202_599))
+    splits = CelebA(Config(data="celeba", data_dir=str(tmp_path))).splits
     assert (len(splits.pictures) + len(splits.measured), len(splits.val), splits.test[0]) == (
         199_000,
         1_121,
@@ -113,14 +132,14 @@ def test_celeba_is_the_grey_centre_from_the_folder_or_the_zip(simulated, make_da
 
 def test_natural_tests_on_set12_where_it_is_present(simulated, make_data, tmp_path):
     data = make_data(*simulated("natural"))
-    assert "Set12 is absent" in data.notes[0]
+    assert "Set12 is absent" in data.notes[-1]
     root = shutil.copytree(data.root, tmp_path / "natural")
     ramp = np.tile(np.arange(256, dtype=np.uint8).repeat(2), (512, 1))
     for folder in ("Set12", "BSDS300/images/test"):
         (root / folder).mkdir(parents=True)
         Image.fromarray(ramp).save(root / folder / "01.png")
     data = make_data("--data=natural", f"--data_dir={root}")
-    assert data.notes == ["Found 6 photographs of DIV2K and 1 of BSD300. The test set is Set12."]
+    assert data.notes[-1] == "Found 6 photographs of DIV2K and 1 of BSD300. The test set is Set12."
     (whole,) = everything(data)["test"]
     np.testing.assert_allclose(whole[0], np.linspace(0, 1, 64), atol=0.01)
 
@@ -293,7 +312,9 @@ def test_private_pictures_reach_wandb_only_when_asked_and_without_weights(
     assert main(tiny(run, *options, *["--wandb.pictures=true"] * asked)) == 0
     kept = [path.read_bytes() for path in (run / "wandb").rglob("*") if path.is_file()]
     assert any(file.startswith(b"\x89PNG") for file in kept) == asked
-    assert (run / "best.safetensors").read_bytes() not in kept and list(run.glob("pictures/*.png"))
+    (log,) = run.glob("wandb/offline*/*.wandb")
+    assert {record.artifact.type for record in records(log)} == {"", "run_table"}
+    assert list(run.glob("pictures/*.png"))
     assert "val/residual/hio" in (run / "metrics.csv").read_text() and "residual" in capsys.readouterr().out
 
 

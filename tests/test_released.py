@@ -14,6 +14,8 @@ from test_runs import rows
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
 from deepphasecut.cli.train import parse
+from deepphasecut.config import Config
+from deepphasecut.datamodules import simulators
 from deepphasecut.training.folder import check_ownership
 
 OPTIONS = "--network.width=1 --network.discriminator_width=1 --validation.images=1 --size=32"
@@ -38,6 +40,18 @@ def test_a_run_resumes_with_its_weights_optimizers_and_charts(released, model, c
         torch.testing.assert_close(tensor, weights[name], atol=0.01, rtol=0)
     optimizers = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["optimizer_states"]
     assert [optimizer["state"][0]["step"] for optimizer in optimizers] == [3, 3]
+
+
+def test_a_run_that_overlooked_its_datas_mark_resumes_in_its_own_folder(tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    simulators.write("celeba", Path("data/celeba/inner"), 4)
+    arguments = tiny("", "--data=celeba", "--size=32")
+    with monkeypatch.context() as patch:
+        patch.setattr(Config, "label_simulated", lambda _: None)
+        assert main([*arguments, "--steps=1"]) == 0
+    assert main([*arguments, "--steps=2"]) == 0
+    assert "Resuming runs/celeba-unrolled/" in capsys.readouterr().out
+    assert dpc.load("runs/celeba-unrolled").simulated
 
 
 def test_each_default_command_still_owns_its_folder(released):

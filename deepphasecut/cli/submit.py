@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
-from deepphasecut.cli.train import RECIPES, parse
+from deepphasecut.cli.train import parse
+from deepphasecut.config import RECIPES
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing
 from deepphasecut.training.folder import check_ownership, run_folder

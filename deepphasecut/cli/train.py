@@ -1,27 +1,25 @@
 """`deepphasecut train`: the defaults, then the recipes, then the experiment, then the user's options."""
 
 import gc
-import signal
 from argparse import ArgumentError
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from jsonargparse import ArgumentParser, Namespace
 
-from deepphasecut import experiments
-from deepphasecut.config import DATA_SETS, MODELS, Config
+from deepphasecut.config import DATA_SETS, MODELS, RECIPES, Config, flattened
 from deepphasecut.errors import InputError, check_choice
-from deepphasecut.layouts import MARK, data_root, unusable
+from deepphasecut.layouts import data_root, unusable
 from deepphasecut.training.experiment import file_options, given_options
-from deepphasecut.training.signals import Signals
+from deepphasecut.training.signals import REQUEUING, Signals
 
-RECIPES = Path(experiments.__file__).parent
 _HELP = ("-h", "--help")
 
 
 def main(arguments: Sequence[str]) -> int:
     signals = Signals()
-    signals.catch(signal.SIGUSR1)  # Uncaught, a scheduler's warning would kill the job.
+    signals.catch(*REQUEUING)  # Uncaught, a scheduler's warning would kill the job.
     config = parse(arguments)
     root = data_root(config.data, config.data_dir)
     if config.data != "photos" and not config.simulated and not root.exists():
@@ -55,17 +53,13 @@ def parse(arguments: Sequence[str]) -> Config:
     chosen = _read(parser, experiment, given)
     check_choice("data set", chosen.data, DATA_SETS)  # Before they name files.
     check_choice("model", chosen.model, MODELS)
-    paths = [RECIPES / f"{name}.yaml" for name in (chosen.model, f"{chosen.data}-{chosen.model}")]
-    layers = [*(file_options(path) for path in paths if path.exists()), experiment]
+    parser.set_defaults(flattened(asdict(Config(data=chosen.data, model=chosen.model))))
     if any(argument in _HELP for argument in arguments):
-        parser.set_defaults(dict(_read(parser, *layers).items()))
+        parser.set_defaults(dict(_read(parser, experiment).items()))
         parser.parse_args(["--help"])
-    config = Config(**parser.instantiate(_read(parser, *layers, given)))
+    config = Config(**parser.instantiate(_read(parser, experiment, given)))
     config.check()
-
-    root = data_root(config.data, config.data_dir)
-    if not config.simulated and (root / MARK).exists():  # It is from `deepphasecut simulate`.
-        config.simulated, config.data_dir = True, str(root)
+    config.label_simulated()
     return config
 
 

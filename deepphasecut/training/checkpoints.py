@@ -19,11 +19,13 @@ from deepphasecut.datamodules import UnpairedData
 from deepphasecut.errors import InputError
 from deepphasecut.files import replacing
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.report.failures import dispensable
 from deepphasecut.training.metrics_file import MetricsFile
 
 FORMAT = 1
 LAST, PREVIOUS, BEST = "last.ckpt", "previous.ckpt", "best.ckpt"
 BEST_WEIGHTS = "best.safetensors"
+_DAMAGE = (OSError, EOFError, RuntimeError, KeyError, pickle.UnpicklingError, zipfile.BadZipFile)
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -42,11 +44,12 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 class Checkpoints(Checkpoint):
     """Decides when to validate and when to save, both by the count of batches since the run began."""
 
-    def __init__(self, folder: Path, module: DeepPhaseCut, data: UnpairedData) -> None:
+    def __init__(self, folder: Path, module: DeepPhaseCut, data: UnpairedData, best: float) -> None:
+        """`best` is the score of the best weights that the folder holds."""
         self.folder = folder
         self.module = module
         self.facts = {"format": FORMAT, "data": data.fingerprint, "batch_size": data.batch_size}
-        self.best = -math.inf
+        self.best = best
         self._saved_at = time.monotonic()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -61,26 +64,27 @@ class Checkpoints(Checkpoint):
         if not validate and (
             trainer.should_stop or overdue or batches % config.checkpoint.every_batches == 0
         ):
-            self._save(trainer, [LAST])
+            self._save(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         headline = self.module.headline
         score = self.module.latest[f"val/{headline}/H"] * (-1 if headline == "residual" else 1)
-        improved = score > self.best
-        self.best = score if improved else self.best
-        self._save(trainer, [BEST, LAST] if improved else [LAST])
+        self._save(trainer, score)
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _flush(trainer)
 
-    def _save(self, trainer: Trainer, names: list[str]) -> None:
+    def _save(self, trainer: Trainer, score: float = -math.inf) -> None:
         ending = trainer.should_stop or self.module.batches == self.module.config.steps
         if self.module.skips > 2 and not ending:
             return  # The weights may be past saving, and must not push out the last good ones.
         _flush(trainer)
-        # Before the checkpoints: once they hold the best score, a resumed run doesn't beat it again.
-        if trainer.is_global_zero and BEST in names:
-            weights.save(self.module.generators, self.folder / BEST_WEIGHTS)
+        names = [LAST]
+        if score > self.best:
+            self.best, names = score, [BEST, LAST]
+            # Before the checkpoints: once they hold the best score, a resumed run doesn't beat it again.
+            if trainer.is_global_zero:
+                weights.save(self.module.generators, self.folder / BEST_WEIGHTS)
         for name in names:
             trainer.save_checkpoint(self.folder / "checkpoints" / name, weights_only=False)
         if trainer.is_global_zero:
@@ -95,16 +99,12 @@ class Checkpoints(Checkpoint):
         runs = [logger.version for logger in trainer.loggers if isinstance(logger, WandbLogger)]
         checkpoint.update(self.facts, best=self.best, epoch=0, wandb_id=runs[0] if runs else None)
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        self.best = checkpoint["best"]
-
 
 def _flush(trainer: Trainer) -> None:
     for logger in trainer.loggers:
         if isinstance(logger, MetricsFile):
-            logger.flush()
+            with dispensable(f"the latest rows of {logger.path.name}"):
+                logger.flush()
 
 
 class Resumed(NamedTuple):
@@ -112,6 +112,7 @@ class Resumed(NamedTuple):
     batches: int = 0
     batch_size: int = 0
     wandb_id: str | None = None
+    best: float = -math.inf
 
 
 def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
@@ -119,11 +120,7 @@ def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
     found = [path for name in (LAST, PREVIOUS, BEST) if (path := folder / "checkpoints" / name).exists()]
     for path in found:
         try:
-            # torch.load checks no checksum, so it would take damaged numbers as they are.
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip():
-                    raise zipfile.BadZipFile
-            stored = torch.load(path, map_location="cpu", weights_only=True)
+            stored = _load(path)
             if stored["format"] > FORMAT:
                 raise InputError(f"{path} has format {stored['format']}, which needs a newer DeepPhaseCut.")
             if stored["data"] != fingerprint:
@@ -131,8 +128,9 @@ def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
                     f"The run in {folder} was trained on other images. By count, size and mean, they are\n"
                     f"  there: {stored['data']}\n  here:  {fingerprint}\nChoose another folder with RUN=."
                 )
-            return Resumed(path, stored["batches"], stored["batch_size"], stored["wandb_id"])
-        except (OSError, EOFError, RuntimeError, KeyError, pickle.UnpicklingError, zipfile.BadZipFile):
+            best = _best_kept(folder, stored["best"])
+            return Resumed(path, stored["batches"], stored["batch_size"], stored["wandb_id"], best)
+        except _DAMAGE:
             if not quiet:
                 print(f"{path} is damaged, and is passed over.")
     if found or (folder / weights.FILE_NAME).exists():
@@ -140,3 +138,19 @@ def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
             f"{folder} holds a run with no readable checkpoint. Choose another folder with RUN=."
         )
     return Resumed()
+
+
+def _load(path: Path) -> dict[str, Any]:
+    # torch.load checks no checksum, so it would take damaged numbers as they are.
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip():
+            raise zipfile.BadZipFile
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _best_kept(folder: Path, claimed: float) -> float:
+    """Return the score of the best weights that exist. Another checkpoint's claim may be ahead or behind."""
+    try:
+        return _load(folder / "checkpoints" / BEST)["best"]
+    except _DAMAGE:
+        return claimed if (folder / BEST_WEIGHTS).exists() else -math.inf

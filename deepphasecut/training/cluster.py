@@ -81,7 +81,6 @@ def make_trainer(config: Config, callbacks: Sequence[Callback], loggers: Sequenc
     """Return a trainer for one long epoch, on all GPUs if there are any, in the fastest safe precision."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*does not have many workers")  # A batch is drawn in milliseconds.
     warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning uses a name that torch has deprecated.
     warnings.filterwarnings("ignore", "The `srun` command is available")  # One task needs none.
     keep_freed_memory()

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from difflib import SequenceMatcher
 from pathlib import Path
 
 import yaml
 
-from deepphasecut.config import Config, flattened
+from deepphasecut.config import DEFAULTS
 from deepphasecut.errors import InputError
 
-DEFAULTS = flattened(asdict(Config()))
 _GROUPS = {name.partition(".")[0] for name in DEFAULTS if "." in name}
 
 

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 
-from deepphasecut.config import Config, flattened
+from deepphasecut.config import DEFAULTS, Config, flattened
 from deepphasecut.errors import InputError
 from deepphasecut.files import PARTIAL, replacing
-from deepphasecut.training.experiment import DEFAULTS
+from deepphasecut.layouts import data_root
 
 FORMAT = 1
 CONFIG = "config.yaml"
@@ -26,6 +26,7 @@ MAY_CHANGE = (
     "steps",
     "epochs",
     "data_dir",
+    "simulated",
     "measurements",
     "experiment",
     "size",
@@ -43,7 +44,20 @@ _ADVICE = "Choose another folder with RUN=."
 def run_folder(config: Config) -> Path:
     """A sweep's trials share one command, so each gets a folder of its own, named by its W&B id."""
     folder = Path(config.run or f"runs/{config.name}").expanduser()
-    return Path(f"{folder}-sweep", trial) if (trial := sweep_trial()) else folder
+    if trial := sweep_trial():
+        return Path(f"{folder}-sweep", trial)
+    if config.simulated and config.data_dir and not config.run and not folder.exists():
+        return _unlabelled_run(config) or folder
+    return folder
+
+
+def _unlabelled_run(config: Config) -> Path | None:
+    """Return the folder of a run that began on these data without knowing them to be simulated."""
+    folder = run_folder(replace(config, simulated=False))
+    if not (folder / CONFIG).is_file():
+        return None
+    began_on = data_root(config.data, stored_settings(folder)["data_dir"])
+    return folder if began_on.resolve() == data_root(config.data, config.data_dir).resolve() else None
 
 
 def sweep_trial() -> str | None:

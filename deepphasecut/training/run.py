@@ -1,7 +1,5 @@
 """One job: set up or resume a run, train it, and sum it up. Rank 0 alone writes, logs and speaks."""
 
-import math
-import signal
 from contextlib import ExitStack
 
 import torch
@@ -25,7 +23,7 @@ from deepphasecut.training.folder import claimed, run_folder, write_config
 from deepphasecut.training.loggers import wandb_logger
 from deepphasecut.training.metrics_file import metrics_files
 from deepphasecut.training.progress import Progress
-from deepphasecut.training.signals import Signals
+from deepphasecut.training.signals import REQUEUING, Signals
 from deepphasecut.training.stopping import StopOnSignal
 from deepphasecut.training.summary import summarize
 
@@ -39,7 +37,7 @@ def train(config: Config, signals: Signals) -> int:
     # Other ranks report success, or a launcher would kill rank 0 while it closes the loggers.
     if not stopped_by or place.rank:
         return 0
-    if stopped_by == signal.SIGUSR1:
+    if stopped_by in REQUEUING:
         requeue()
     return 128 + stopped_by
 
@@ -56,7 +54,7 @@ def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack)
     module = DeepPhaseCut(config, data.constraint, data.shape)
 
     stop, baselines = StopOnSignal(signals), Baselines(data, folder)
-    callbacks: list[Callback] = [stop, Checkpoints(folder, module, data)]
+    callbacks: list[Callback] = [stop, Checkpoints(folder, module, data, resumed.best)]
     loggers: list[Logger] = []
     wandb = None
     if leader:
@@ -98,13 +96,10 @@ def _plan(config: Config, data: UnpairedData, place: Placement) -> Resumed:
     folder = run_folder(config)
     resumed = resume_point(folder, data.fingerprint, quiet=place.rank > 0)
     # A run keeps its batch on fewer devices, so that it goes on as it began.
-    size = max(config.batch.size, resumed.batch_size)
-    data.batch_size = place.ranks * math.ceil(size / place.ranks)
-    data.rank, data.ranks, data.first_batch = place.rank, place.ranks, resumed.batches
+    data.batch_size, data.first_batch = max(config.batch.size, resumed.batch_size), resumed.batches
+    data.share(place.rank, place.ranks)
     if data.batch_size != config.batch.size:
         data.notes.append(f"The global batch is {data.batch_size}, rounded up from {config.batch.size}.")
-    if config.epochs is not None:
-        config.steps = math.ceil(config.epochs * data.epoch_length() / data.batch_size)
     if resumed.batches > config.steps:
         raise InputError(
             f"The run in {folder} already has {resumed.batches} batches, more than STEPS={config.steps}."

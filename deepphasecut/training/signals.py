@@ -6,7 +6,9 @@ This imports nothing heavy, so that a scheduler's early warning can be caught wh
 import signal
 from types import FrameType
 
-STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+REQUEUING = (signal.SIGUSR1,) if hasattr(signal, "SIGUSR1") else ()
+"""A scheduler's warning that the time is nearly up. Windows has no such signal."""
+STOPPING = (signal.SIGINT, signal.SIGTERM, *REQUEUING)
 
 
 class Signals:
