@@ -14,6 +14,7 @@ from deepphasecut.measuring import measure
 from deepphasecut.methods import NEED_MASKS
 from deepphasecut.metrics import Quality
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.report.failures import dispensable
 from deepphasecut.trials import run_trial
 
 MASKS = 8
@@ -56,7 +57,7 @@ class Baselines(Callback):
             stored = torch.load(path, weights_only=True) if path.exists() else {}
             if missing := [name for name in self.names if name not in stored]:
                 stored |= {name: asdict(self._solve(name, split, device)) for name in missing}
-                with replacing(path) as partial:
+                with dispensable("a stored copy of its baselines"), replacing(path) as partial:
                     torch.save(stored, partial)
             self._outcomes[split] = {name: Outcome(**stored[name]) for name in self.names}
         return self._outcomes[split]

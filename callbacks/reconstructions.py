@@ -8,6 +8,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report.charts import SHEET
+from deepphasecut.report.failures import dispensable
 from deepphasecut.report.figures import reconstruction_sheet, save_png
 from deepphasecut.report.page import sheet_path
 
@@ -32,7 +33,8 @@ class Reconstructions(Callback):
         if batch_idx > 0:
             return
         config, batches = self.module.config, self.module.batches
-        sheet = reconstruction_sheet(batch.b, batch.x, outputs, config.simulated)
-        save_png(sheet, sheet_path(self.folder, batches))
-        if self.wandb and config.sends_pictures:
-            self.wandb.log_image(SHEET, [sheet], step=batches)
+        with dispensable("this validation's pictures"):
+            sheet = reconstruction_sheet(batch.b, batch.x, outputs, config.simulated)
+            save_png(sheet, sheet_path(self.folder, batches))
+            if self.wandb and config.sends_pictures:
+                self.wandb.log_image(SHEET, [sheet], step=batches)

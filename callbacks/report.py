@@ -9,6 +9,7 @@ from lightning.pytorch import Callback
 
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report.curves import Curve
+from deepphasecut.report.failures import dispensable
 from deepphasecut.report.page import write_report
 from deepphasecut.report.tables import Comparison
 
@@ -26,14 +27,18 @@ class Report(Callback):
 
     def write(self, comparison: Comparison | None = None) -> None:
         write_report(self.folder, self.module.config, self.module.batches, self.history, comparison)
+
+    def _update(self) -> None:
+        with dispensable("this update of its report"):
+            self.write()
         self._due = time.monotonic() + EVERY_SECONDS
 
     def on_train_batch_end(self, *_: Any) -> None:
         if time.monotonic() >= self._due:
-            self.write()
+            self._update()
 
     def on_validation_end(self, *_: Any) -> None:
-        self.write()
+        self._update()
 
     def on_train_end(self, *_: Any) -> None:
-        self.write()
+        self._update()

@@ -18,6 +18,7 @@ from deepphasecut.metrics import score_batch
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.physics.diagnosis import residual
 from deepphasecut.report.charts import WORST
+from deepphasecut.report.failures import dispensable
 from deepphasecut.report.figures import reconstruction_strips
 from deepphasecut.report.page import PICTURES
 from deepphasecut.report.worst import Row, WorstFirst
@@ -56,10 +57,10 @@ class WorstImages(Callback):
     on_test_batch_end = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._publish("val", trainer)
+        self._gather("val", trainer)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._publish("test", trainer)
+        self._gather("test", trainer)
 
     def _scores(self, images: Tensor, batch: HeldOut) -> dict[str, Tensor]:
         """Return each image's scores, with the one that ranks them first."""
@@ -74,13 +75,15 @@ class WorstImages(Callback):
 
         return sorted(rows, key=merit)[:MOST_ROWS]
 
-    def _publish(self, split: str, trainer: Trainer) -> None:
+    def _gather(self, split: str, trainer: Trainer) -> None:
         shares, self._rows = [self._rows] * trainer.world_size, []
         if trainer.world_size > 1:
             torch.distributed.all_gather_object(shares, shares[0])
-        if not trainer.is_global_zero:
-            return
-        rows = self._worst([row for share in shares for row in share])
+        if trainer.is_global_zero:
+            with dispensable("this table of its worst images"):
+                self._publish(split, self._worst([row for share in shares for row in share]))
+
+    def _publish(self, split: str, rows: list[Row]) -> None:
         self.folder.mkdir(exist_ok=True)
         WorstFirst(split, self.module.batches, self._tiles, rows).save(self.folder)
         if self.wandb:

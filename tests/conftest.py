@@ -10,6 +10,7 @@ import torch
 import wandb
 from hypothesis import settings
 from skimage.transform import resize
+from wandb_service import KEY, serving
 
 from deepphasecut.cli.main import main
 from deepphasecut.cli.train import parse
@@ -50,6 +51,18 @@ def independent():
     gc.unfreeze()  # The train command freezes what exists when it starts.
     # A later test's jobs would inherit this process's W&B service, which outlives their deaths.
     if "WANDB_SERVICE" in os.environ:
+        wandb.teardown()
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """A user who is logged in to the stand-in."""
+    with serving() as service:
+        monkeypatch.setenv("WANDB_BASE_URL", service.url)
+        monkeypatch.setenv("WANDB_API_KEY", KEY)
+        monkeypatch.setenv("WANDB_HOST", "NODE-7")
+        wandb.teardown()
+        yield service
         wandb.teardown()
 
 

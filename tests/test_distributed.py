@@ -177,8 +177,11 @@ def test_a_diverging_run_keeps_its_last_good_checkpoint(tiny, tmp_path, monkeypa
 def test_a_full_disk_leaves_the_checkpoint_before(tiny, tmp_path, monkeypatch, capsys):
     assert main(tiny(tmp_path, "--steps=3")) == 0
     before = {path: path.read_bytes() for path in (tmp_path / "checkpoints").iterdir()}
+    write_bytes = Path.write_bytes
 
     def run_out(path, data):
+        if path.parent.name != "checkpoints":
+            return write_bytes(path, data)
         with path.open("wb") as file:
             file.write(data[:100])
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -51,7 +51,7 @@ def test_every_loss_reaches_the_generators(make_data, monkeypatch, model):
     module, history = module_for(data), []
     fit(module, data, LambdaCallback(on_train_batch_end=lambda *_: history.append(dict(module.latest))))
     assert sum(share for name, share in module.latest.items() if "share" in name) == pytest.approx(1)
-    for name in ("phasecut", "cycle", "adversarial"):
+    for name in ("phasecut", "cycle", "adversarial", *["denoising"] * (model == "unrolled")):
         assert np.mean([row[f"gradient_share/{name}"] for row in history]) > 0.01, name
 
 

@@ -54,9 +54,11 @@ def test_a_finished_folder_holds_the_last_weights_and_each_batch_once(finished):
     last = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
     for name, tensor in dpc.load(run).state_dict().items():
         assert torch.equal(tensor, last[f"generators.{name}"])
-    best = torch.load(run / "checkpoints/best.ckpt", weights_only=True)["state_dict"]
+    best = torch.load(run / "checkpoints/best.ckpt", weights_only=True)
+    scores = {int(row["batch"]): float(row["val/psnr_aligned/H"] or "-inf") for row in rows(run)}
+    assert scores[best["batches"]] == max(scores.values())
     for name, tensor in dpc.load(run / "best.safetensors").state_dict().items():
-        assert torch.equal(tensor, best[f"generators.{name}"])
+        assert torch.equal(tensor, best["state_dict"][f"generators.{name}"])
 
 
 @pytest.mark.parametrize(("batch", "number"), [(5, signal.SIGTERM), (6, signal.SIGINT), (1, signal.SIGUSR1)])
@@ -102,9 +104,13 @@ def test_more_steps_extend_a_run(finished, copy, tiny):
     assert not all(map(torch.equal, before.values(), after.values()))
 
 
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(finished, copy, tiny, capsys):
+@pytest.mark.parametrize("cut_short", [True, False])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(finished, copy, tiny, capsys, cut_short):
     options, run = copy
-    (run / "checkpoints/last.ckpt").write_bytes(b"PK\x03\x04 cut short")
+    last = run / "checkpoints/last.ckpt"
+    whole, stored = last.read_bytes(), torch.load(last, weights_only=True)["state_dict"]
+    at = whole.index(bytes(max(stored.values(), key=torch.numel).untyped_storage()[:64].tolist()))
+    last.write_bytes(whole[:at] + (b"" if cut_short else bytes(4) + whole[at + 4 :]))
     assert main(tiny(run, *options)) == 0
     assert "last.ckpt is damaged" in capsys.readouterr().out
     assert_same_run(run, finished[1])

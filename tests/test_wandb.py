@@ -14,14 +14,14 @@ import yaml
 from filelock import FileLock
 from PIL import Image
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
-from wandb_service import KEY, serving
 
 from deepphasecut.cli.main import main
-from deepphasecut.cli.train import RECIPES, parse
-from deepphasecut.config import Config
+from deepphasecut.cli.train import parse
+from deepphasecut.config import RECIPES, Config
+from deepphasecut.datamodules import simulators
 from deepphasecut.training.folder import run_folder
 from deepphasecut.training.loggers import wandb_logger
-from deepphasecut.training.offline import last_batch, records
+from deepphasecut.training.offline import last_batch, records, write_records
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +29,7 @@ def logged(tiny, fastmri_folder, tmp_path_factory):
     """A run on complex data by a user who is not logged in, stopped at 3 batches and extended to 6."""
     run = tmp_path_factory.mktemp("logged")
     options = ["--data=fastmri", f"--data_dir={fastmri_folder}", "--wandb.mode=auto"]
+    options += ["--wandb.pictures=true", "--wandb.weights=true"]
     options.append("--validation.baselines=[hio,alternating-ml,alternating-ml-coded]")
     for steps in (3, 6):
         command = [sys.executable, "-m", "deepphasecut", *tiny(run, *options, f"--steps={steps}")]
@@ -45,17 +46,6 @@ def history_of(stored):
         for record in stored
         if record.HasField("history")
     ]
-
-
-@pytest.fixture
-def service(monkeypatch):
-    """A user who is logged in to the stand-in."""
-    with serving() as service:
-        monkeypatch.setenv("WANDB_BASE_URL", service.url)
-        monkeypatch.setenv("WANDB_API_KEY", KEY)
-        wandb.teardown()
-        yield service
-        wandb.teardown()
 
 
 def series(history, key):
@@ -176,7 +166,7 @@ def test_sync_fails_when_the_service_refuses_and_says_what_is_elsewhere(
     service.refuses = ["UpsertBucket"]
     assert main(["sync", f"--run={tmp_path}"]) == 1
     printed = capsys.readouterr()
-    assert "weights are where it trained" in printed.out and "did not take all" in printed.err
+    assert "they are where it trained" in printed.out and "did not take all" in printed.err
 
 
 @pytest.mark.parametrize(("command", "cause"), [("dashboard", "not logged in"), ("sync", "no W&B run in")])
@@ -225,12 +215,98 @@ def test_each_trial_of_the_sweep_has_its_values_and_a_folder_of_its_own(logged, 
     ("options", "pictures", "weights"),
     [
         ("--data=beads --simulated=true", True, True),
-        ("--data=beads", False, False),
+        ("--data=photos", True, True),
+        *((f"--data={name}", False, False) for name in ("beads", "celeba", "fastmri", "natural", "phantoms")),
         ("--measurements=b.npy", False, False),
         ("--data=folder --wandb.pictures=true", True, False),
         ("--data=folder --wandb.weights=true", False, True),
     ],
 )
-def test_what_comes_of_ones_own_data_is_sent_only_when_asked(options, pictures, weights):
+def test_only_embedded_and_simulated_data_are_sent_unasked(options, pictures, weights):
     config = parse(options.split())
     assert (config.sends_pictures, config.sends_weights) == (pictures, weights)
+
+
+def sent(service):
+    """Return which kinds of things the service has got."""
+    signs = {
+        "pictures": b"\x89PNG",
+        "weights": b"model.safetensors",
+        "packages": b"torch==",
+        "host": b"NODE-7",
+    }
+    everything = b"".join(service.received)
+    return {kind for kind, sign in signs.items() if sign in everything}
+
+
+@pytest.fixture(scope="module")
+def faces(tmp_path_factory):
+    """The options for files in CelebA's layout, which nothing marks as simulated."""
+    root = tmp_path_factory.mktemp("faces")
+    simulators.write("celeba", root, 4)
+    (root / "SIMULATED.txt").unlink()
+    return ["--data=celeba", f"--data_dir={root}", "--size=32", "--steps=1"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "offline"])
+@pytest.mark.parametrize("asked", [[], ["pictures"], ["weights"]])
+def test_licensed_data_send_only_what_is_asked_for(tiny, faces, service, tmp_path, capsys, mode, asked):
+    options = [f"--wandb.{kind}=true" for kind in asked]
+    assert main(tiny(tmp_path, *faces, f"--wandb.mode={mode}", *options)) == 0
+    first_lines = capsys.readouterr().out.partition("Training ")[0]
+    if mode == "offline":  # W&B's own command, which sends all that a log holds.
+        subprocess.run([sys.executable, "-m", "wandb", "sync", *tmp_path.glob("wandb/offline*")], check=True)
+    assert sent(service) == set(asked) and series(service.history, "val/psnr_aligned/H")
+    for kind in ("pictures", "weights"):
+        assert (f"add --wandb.{kind}=true" in first_lines) == (kind not in asked)
+    assert "Validation at batch 1" in (tmp_path / "report.html").read_text()
+
+
+def test_no_record_names_the_host(logged):
+    assert any(record.HasField("stats") for record in logged.records)
+    assert not any(record.run.host or record.stats.sample.writer.hostname for record in logged.records)
+
+
+@pytest.mark.parametrize(
+    ("licensed", "options", "wanted"),
+    [
+        (True, [], set()),
+        (True, ["--wandb.pictures=true"], {"pictures"}),
+        (True, ["--wandb.weights=true"], {"weights"}),
+        (False, [], {"pictures", "weights"}),
+        (False, ["--wandb.pictures=false"], {"weights"}),
+    ],
+)
+def test_sync_holds_back_what_a_released_version_logged_unasked(
+    tiny, faces, service, tmp_path, monkeypatch, capsys, licensed, options, wanted
+):
+    init = wandb.init
+
+    def as_released(settings, **named):
+        settings.host, settings.x_save_requirements, settings.x_stats_typed = "NODE-7", True, True
+        return init(settings=settings, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(wandb, "init", as_released)
+        patch.setattr(Config, "private", False)
+        assert main(tiny(tmp_path, *(faces if licensed else faces[2:]), "--wandb.mode=offline")) == 0
+    (log,) = tmp_path.glob("wandb/offline*/*.wandb")
+    before = log.read_bytes()
+    assert all(text in before for text in (b"NODE-7", b"requirements.txt", b".png", b"model.safetensors"))
+
+    assert main(["sync", "--dry", f"--run={tmp_path}", *options]) == 0
+    assert ("add --wandb.pictures=true" in capsys.readouterr().out) == ("pictures" not in wanted)
+    assert main(["sync", f"--run={tmp_path}", *options]) == 0
+    assert sent(service) == wanted and log.read_bytes() == before
+    assert series(service.history, "loss/cycle") and series(service.history, "test/psnr_aligned/H")
+    assert bool(series(service.history, "val/reconstructions")) == ("pictures" in wanted)
+
+
+def test_a_written_log_is_what_wandb_itself_writes(tmp_path):
+    with wandb_logger(tmp_path, parse(["--wandb.mode=offline"])) as logger:
+        for batch in range(1, 201):
+            logger.log_metrics({"a" * (70_000 if batch == 9 else 7 * batch): 1}, batch)
+    (log,) = tmp_path.glob("wandb/offline*/*.wandb")
+    write_records(tmp_path / "copy", records(log))
+    assert list(records(tmp_path / "copy")) == list(records(log))
+    assert (tmp_path / "copy").stat().st_size == log.stat().st_size > 10 * 32768

@@ -1,6 +1,7 @@
 """A run's numbers on the disk, which need no account."""
 
 import csv
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -56,29 +57,42 @@ class MetricsFile(Logger):
         """They are in config.yaml."""
 
     def flush(self) -> None:
-        """Write what is pending: by appending, unless that would need a new column or repeat a batch."""
+        """Write what is pending: by appending, unless that would need a new column or repeat a batch.
+
+        If it fails, the file is as it was, and the rows are still pending.
+        """
         if not self._pending:
             return
         newest = max(self._pending)
         names = dict.fromkeys(name for row in self._pending.values() for name in row)
         if names.keys() <= set(self._columns) and min(self._pending) > self._written:
-            with self.path.open("a", newline="") as file:
-                csv.DictWriter(file, self._columns).writerows(self._pending.values())
+            self._append()
         else:
             self._rewrite(list(names))
         self._written = newest
         self._pending = {}
 
+    def _append(self) -> None:
+        size = self.path.stat().st_size
+        try:
+            with self.path.open("a", newline="") as file:
+                csv.DictWriter(file, self._columns).writerows(self._pending.values())
+        except OSError:
+            os.truncate(self.path, size)
+            raise
+
     def _rewrite(self, names: list[str]) -> None:
         self.path.touch()
         with self.path.open(newline="") as old:
-            self._columns = list(dict.fromkeys([*next(csv.reader(old), []), *names]))
+            columns = list(dict.fromkeys([*next(csv.reader(old), []), *names]))
+        pending = dict(self._pending)
         with replacing(self.path) as partial, partial.open("w", newline="") as new:
-            writer = csv.DictWriter(new, self._columns)
+            writer = csv.DictWriter(new, columns)
             writer.writeheader()
             for row in self._kept_rows():
-                writer.writerow(row | self._pending.pop(int(row["batch"]), {}))
-            writer.writerows(self._pending.values())
+                writer.writerow(row | pending.pop(int(row["batch"]), {}))
+            writer.writerows(pending.values())
+        self._columns = columns
 
     def _kept_rows(self) -> Iterator[dict[str, str]]:
         """Yield the rows up to the last known batch. Later ones, maybe cut short, are a dead job's."""

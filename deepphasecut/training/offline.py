@@ -1,16 +1,17 @@
-"""Reading an offline W&B run back from its logs."""
+"""Reading and writing the logs of an offline W&B run."""
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
+from wandb.proto.wandb_internal_pb2 import Record as Record  # type: ignore[attr-defined]
 
 from deepphasecut.report.charts import AXIS
 
 _BLOCK, _HEADER = 32768, 7
-_WHOLE, _FIRST, _LAST = 1, 2, 4
+_MAGIC = b":W&B\xe1\xbe\x00"
+_WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 _TAIL = 8
 """Blocks, which hold hundreds of records."""
 
@@ -19,7 +20,7 @@ def records(log: Path, first_block: int = 0) -> Iterator[Record]:
     """Yield a .wandb file's records, up to any damage. They are protobuf, framed as in a LevelDB log."""
     with log.open("rb") as file:
         file.seek(first_block * _BLOCK)
-        position, pieces = 0 if first_block else _HEADER, list[bytes]()
+        position, pieces = 0 if first_block else len(_MAGIC), list[bytes]()
         while block := file.read(_BLOCK):
             while position + _HEADER <= len(block):
                 checksum, length, kind = struct.unpack_from("<IHB", block, position)
@@ -34,6 +35,22 @@ def records(log: Path, first_block: int = 0) -> Iterator[Record]:
                     yield Record.FromString(b"".join(pieces))
                     pieces = []
             position = 0
+
+
+def write_records(log: Path, written: Iterable[Record]) -> None:
+    """Write a .wandb file. A record is cut into pieces where it would cross the end of a block."""
+    with log.open("wb") as file:
+        file.write(_MAGIC)
+        for record in written:
+            rest, first = record.SerializeToString(), True
+            while rest:
+                if (padding := -file.tell() % _BLOCK) < _HEADER:
+                    file.write(bytes(padding))
+                room = _BLOCK - file.tell() % _BLOCK - _HEADER
+                piece, rest = rest[:room], rest[room:]
+                kind = (_FIRST if rest else _WHOLE) if first else (_MIDDLE if rest else _LAST)
+                file.write(struct.pack("<IHB", zlib.crc32(bytes([kind]) + piece), len(piece), kind) + piece)
+                first = False
 
 
 def last_batch(home: Path) -> int:

@@ -1,12 +1,22 @@
 """One progress bar over the whole run, with the time left."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from rich import progress
+from rich.console import Console
 
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.report.failures import dispensable
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit, before the save. The Ctrl-C that stops `make train | tee log` ends `tee` first."""
+        with suppress(SystemExit):
+            super().on_broken_pipe()
 
 
 class Progress(Callback):
@@ -18,6 +28,7 @@ class Progress(Callback):
             progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
             "left",
+            console=_Console(),
             refresh_per_second=2,
             speed_estimate_period=180,
         )
@@ -38,9 +49,10 @@ class Progress(Callback):
             f"{name} {latest[prefix + name]:#.3g}" for name in ("G", "H", "hio") if prefix + name in latest
         ]
         left = timedelta(seconds=self.bar.tasks[0].time_remaining or 0)
-        self.bar.console.print(
-            f"batch {self.module.batches}, {self.module.headline}: {', '.join(scores)}; {left} left"
-        )
+        with dispensable("a line of its progress"):
+            self.bar.console.print(
+                f"batch {self.module.batches}, {self.module.headline}: {', '.join(scores)}; {left} left"
+            )
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.bar.stop()
