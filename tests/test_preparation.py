@@ -136,10 +136,14 @@ def test_a_mask_of_either_polarity(encode):
     np.testing.assert_array_equal(missing(CLEAN * ~most, mask=encode(most), keep_dead=True), most)
 
 
-@pytest.mark.parametrize("mask", [COLUMNS > 30, COLUMNS > 99, COLUMNS < 99])
-def test_a_mask_that_could_mean_either_is_asked_about(mask):
+def test_a_mask_that_could_mean_either_is_asked_about():
     with pytest.raises(InputError, match="--mask-marks"):
-        missing(CLEAN, mask=mask)
+        missing(CLEAN, mask=COLUMNS > 30)
+
+
+@pytest.mark.parametrize("mask", [COLUMNS > 99, COLUMNS < 99])
+def test_a_mask_that_is_the_same_everywhere_hides_nothing(mask):
+    np.testing.assert_array_equal(missing(CLEAN, mask=mask), missing(CLEAN))
 
 
 def test_a_fully_masked_pattern_is_refused():

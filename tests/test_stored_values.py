@@ -227,7 +227,7 @@ def test_a_camera_picture_is_asked_about_and_decoded_by_channel(tmp_path):
     profile = PngImagePlugin.PngInfo()
     profile.add(b"sRGB", b"\0")
     picture = np.zeros((8, 8, 3), np.uint8)
-    picture[0, :3] = [(188, 188, 188), (188, 10, 0), (255, 10, 0)]
+    picture[0, :3] = [(188, 188, 188), (188, 10, 0), (245, 10, 0)]
     for name in ("a.jpg", "a.png"):
         Image.fromarray(picture).save(tmp_path / name, pnginfo=profile)
         with pytest.raises(InputError, match=r"aren't linear.*--gamma srgb"):

@@ -41,6 +41,7 @@ def test_a_stack_names_its_axes(tmp_path, rng, shape, axes):
         for group in (file["entry_1/data_1"], file["entry_1/image_1"]):
             assert group["data"].attrs["axes"] == f"experiment_identifier:{axes}"
             assert len(set(group["experiment_identifier"])) == 2 and "image_size" not in group
+        assert list(file["entry_1/data_1"].attrs["axes"]) == ["."] * len(shape)  # or silx looks for x and y
 
 
 def test_objects_of_different_geometries_each_have_a_size(tmp_path, rng):

@@ -18,19 +18,17 @@ def masked(exposure: Exposure, marks: str | None) -> tuple[np.ndarray, str]:
         return marked == (marks == "bad"), f"non-zero is {marks}, as given"
     if exposure.stated.marks_bad is not None:
         return exposure.stated.marks_bad(exposure.mask), "by the file's convention"
+    if marked.all() or not marked.any():
+        return np.zeros_like(marked), "it is the same everywhere"
     for bad, meaning in ((marked, "bad"), (~marked, "good")):
-        if bad.any() and not bad.all() and _blank(exposure.values[bad]) and not _blank(exposure.values[~bad]):
+        if _blank(exposure.values[bad]) and not _blank(exposure.values[~bad]):
             return bad, f"non-zero is {meaning}, as the bad side holds no signal"
     for bad, meaning in ((marked, "bad"), (~marked, "good")):
-        if 0 < bad.mean() <= FEW:
+        if bad.mean() <= FEW:
             return bad, f"non-zero is {meaning}, as the bad side is the smaller"
-    cause = (
-        "is the same everywhere, so the pattern is either fully masked or not at all"
-        if marked.all() or not marked.any()
-        else f"is non-zero on {marked.mean():.0%} of the pixels, which may be the bad ones or the good"
-    )
     raise InputError(
-        f"its mask {cause}. Give --mask-marks bad or --mask-marks good, for what non-zero means."
+        f"its mask is non-zero on {marked.mean():.0%} of the pixels, which may be the bad ones or the good. "
+        "Give --mask-marks bad or --mask-marks good, for what non-zero means."
     )
 
 

@@ -17,6 +17,8 @@ MOST_FRAME_PIXELS = 2**26
 """8192×8192, or a volume of 406³."""
 MOST_FILE_PIXELS = 2**29
 """Over all frames of a file that is held in memory: 131,072 of 64×64, or 128 of 2048×2048."""
+CLIPPED = 0.9
+"""The share of white from which a camera's channel may have clipped. JPEG smears that level."""
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -131,12 +133,12 @@ def sides(shape: tuple[int, ...]) -> str:
 
 
 def _linear(channels: np.ndarray, white: float, gamma: Any) -> np.ndarray:
-    """Undo the coding of each channel. An integer pixel is white, so saturated, if any channel is."""
+    """Undo the coding of each channel. An integer pixel is white, so saturated, if any channel clips."""
     colours = channels[..., : 1 if channels.shape[-1] < 3 else 3]
     coded = colours.clip(0) / white
     if gamma == "srgb":
         light = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
     else:
         light = coded**gamma
-    clipped = (colours == white).any(-1) & (colours.dtype.kind in "iu")
+    clipped = (coded >= CLIPPED).any(-1) & (colours.dtype.kind in "iu")
     return white * np.where(clipped, 1, grey(light, 1))

@@ -107,10 +107,10 @@ def _cxi(path: Path, contents: Contents) -> None:
                 group["experiment_identifier"] = h5py.SoftLink("/entry_1/experiment_identifier")
             for stored in (data, support, mask):
                 stored.attrs["axes"] = ":".join(["experiment_identifier", *"zyx"[-len(shape) :]])
-        # NeXus's attributes lead a viewer such as silx to the object.
+        # NeXus's attributes lead a viewer such as silx to the object. It would misread CXI's own axes.
         file.attrs["default"] = "entry_1"
         file["entry_1"].attrs.update(NX_class="NXentry", default="data_1")
-        file["entry_1/data_1"].attrs.update(NX_class="NXdata", signal="data")
+        file["entry_1/data_1"].attrs.update(NX_class="NXdata", signal="data", axes=["."] * data.ndim)
 
 
 def _image_size(image: h5py.Group, shape: tuple[int, ...], pixels: list[list[float] | None]) -> None:
