@@ -37,12 +37,15 @@ def test_measure_is_the_padded_magnitude(rng):
     assert (dpc.measure(x, alpha=3) != dpc.measure(x, alpha=3)).any()
 
 
-def test_a_short_run_beats_hio_under_noise(trained, make_data):
+def test_a_short_run_beats_the_untrained_model_and_hio_under_noise(trained, make_data):
     b, x = make_data("--validation.images=8").held_out("test")
-    model, hio = (
-        dpc.score(dpc.reconstruct(b, m).image, x)["psnr_aligned"] for m in (dpc.load(trained), "hio")
+    model = dpc.load(trained)
+    untrained = type(model)(model.constraint, model.shape, model.width)
+    learned, *others = (
+        dpc.score(dpc.reconstruct(b, method).image, x)["psnr_aligned"].mean()
+        for method in (model, untrained, "hio")
     )
-    assert model.mean() > hio.mean() + 2
+    assert learned > max(others) + 2
 
 
 def test_a_model_loses_nothing_on_clean_data(trained, cat):

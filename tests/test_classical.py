@@ -2,6 +2,7 @@
 
 import io
 import sys
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deepphasecut as dpc
-from deepphasecut import progress, reconstruction
+from deepphasecut import hardware, progress, reconstruction
 from deepphasecut.callbacks.baselines import Baselines
 from deepphasecut.config import BASELINES
 from deepphasecut.patterns import Patterns
@@ -94,7 +95,7 @@ def test_error_reduction_never_raises_the_error(seed, constraint, axes):
     for _ in range(8):
         errors.append(float(problem.misfit(problem.operator.extract(field))))
         field = iterate(problem, field, "er", 1)
-    assert (np.diff(errors) <= 1e-12).all()
+    assert (np.diff(errors) <= 1e-12).all() and errors[-1] < errors[0]
 
 
 @pytest.mark.parametrize("real", [True, False])
@@ -172,6 +173,8 @@ def test_a_schedule_runs_its_stages_in_order(cat):
     x = object_of(problem, iterate(problem, iterate(problem, field, "hio", 25), "er", 15)) * patterns.scale
     found = dpc.reconstruct(b, schedule="25 hio, 15 er", starts=1, constraint="nonnegative").image
     np.testing.assert_allclose(found, x[0].numpy())
+    backwards = dpc.reconstruct(b, schedule="15 er, 25 hio", starts=1, constraint="nonnegative").image
+    assert error(backwards, found) > 0.01
 
 
 @pytest.mark.parametrize("text", ["250 hio, 150 er", " 250*HIO + 150 * ER", [("hio", 250), ("er", 150)]])
@@ -244,7 +247,9 @@ def test_alternating_ml_stops_when_nothing_moves(rng):
     masks, x = rng.normal(size=(8, 32)), rng.normal(size=32)
     problem = Patterns.checked(dpc.measure(x, masks=masks), masks=masks).problem("real")
     start = starts.spectral_start(problem, starts.random_objects(problem, 1, 0))
-    assert len(list(islice(alternating_ml.iterates(problem, start), 30))) <= 6
+    *earlier, last = islice(alternating_ml.iterates(problem, start), 30)
+    found = last[0].numpy()
+    assert len(earlier) < 6 and error(found / np.linalg.norm(found), x / np.linalg.norm(x)) < 1e-6
 
 
 def test_the_cause_of_a_failure_is_named(rng):
@@ -295,6 +300,15 @@ def test_long_work_shows_progress_in_a_terminal_alone(monkeypatch):
     screen.isatty = lambda: True
     dpc.reconstruct(np.ones((8, 8)), "er", iterations=2)
     assert "er" in labels
+
+
+def test_small_work_takes_one_thread_and_gives_the_others_back(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    for side, threads in ((64, 1), (256, 2)):
+        with hardware.threads_for(torch.empty(side, side)):
+            assert torch.get_num_threads() == threads
+        assert torch.get_num_threads() == 2
 
 
 def test_every_blind_solver_can_be_a_baseline(make_data, tmp_path):

@@ -150,6 +150,11 @@ def test_make_passes_paths_as_text(repository):
     assert words[2:] == ["train", "--simulated=true", f"--run={path}", "--seed=1", "--loss.rho=2"]
 
 
+def test_make_knows_where_a_windows_environment_keeps_its_programs(repository, monkeypatch):
+    monkeypatch.setenv("OS", "Windows_NT")
+    assert make(repository, "test").stdout.split() == [".venv/Scripts/pytest"]
+
+
 def test_make_refuses_a_misspelt_variable(repository):
     result = make(repository, "train", "MODLE=paper")
     assert result.returncode == 2 and "Unknown variable MODLE" in result.stderr

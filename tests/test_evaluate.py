@@ -9,9 +9,11 @@ import torch
 from scipy import stats
 
 import deepphasecut as dpc
+from deepphasecut import weights
 from deepphasecut.cli.main import main
 from deepphasecut.evaluation import run as evaluation
 from deepphasecut.metrics import SCORES
+from deepphasecut.networks import PaperGenerators
 from deepphasecut.trials import Trial
 
 QUICK = ["--images=2", "--alphas", "0", "3", "--solvers", "hio"]
@@ -69,12 +71,16 @@ def test_the_papers_tables_and_the_ablations_stand_beside_a_run(tiny, tmp_path, 
     assert main(["simulate", "--data=beads", "--files=4", "--out=frames"]) == 0
     run = tmp_path / "beads-unrolled-simulated"
     assert main(tiny(run, "--data=beads", "--data_dir=frames", "--size=32", "--steps=1")) == 0
-    shutil.copytree(run, tmp_path / "beads-unrolled-no-cycle-simulated")
+    ablation = shutil.copytree(run, tmp_path / "beads-unrolled-no-cycle-simulated")
+    weights.save(PaperGenerators("nonnegative", (32, 32), width=2), ablation / weights.FILE_NAME)
     assert main(["evaluate", f"--run={run}", "--images=2", "--alphas", "0", "--solvers"]) == 0
     text = (run / "evaluation-1" / "tables.md").read_text("utf-8")
     assert "images of simulated beads" in text and "32×32" in text and "Table 3 and Table 4" in text
     cells = {line.split(" | ")[0]: line.split(" | ") for line in text.splitlines()}
-    assert cells["| no-cycle"][4] == "9.72" and float(cells["| no-cycle"][1]) > 0
+    assert cells["| no-cycle"][4] == "9.72"
+    scores = {row["method"]: row for row in rows(run / "evaluation-1" / "summary.csv")}
+    assert float(scores["no-cycle"]["psnr_aligned"]) < float(scores["model"]["psnr_aligned"]) - 5
+    assert float(cells["| no-cycle"][1]) == pytest.approx(float(scores["no-cycle"]["psnr_raw"]), abs=0.01)
     assert cells["| no-phasecut"][1] == "not run"
 
 

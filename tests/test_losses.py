@@ -44,5 +44,22 @@ def test_denoising_sees_phase():
     assert losses.denoising(torch.tensor([[1j, 2]]), torch.tensor([[-1j, 2]])).item() == (4 + 0) / 2
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, _: losses.phasecut(Fourier((2,)), x),
+        losses.image_cycle,
+        lambda b, x: losses.measurement_cycle(Fourier((2,)), b, x[:, :2]),
+        lambda x, _: losses.adversarial(x),
+        losses.discrimination,
+        losses.denoising,
+    ],
+)
+def test_each_image_of_a_batch_has_the_loss_that_it_has_alone(loss):
+    first, second = torch.rand(2, 3, 4)
+    alone = [loss(one[None], other[None]) for one, other in zip(first, second, strict=True)]
+    torch.testing.assert_close(loss(first, second), torch.cat(alone))
+
+
 def test_logarithmic():
-    assert losses.logarithmic(torch.tensor([0, 3.0]), floor=1).tolist() == pytest.approx([0, math.log(4)])
+    assert losses.logarithmic(torch.tensor([0, 1.5]), floor=0.5).tolist() == pytest.approx([0, math.log(4)])

@@ -20,7 +20,9 @@ def aligned(method, b, x, **options):
 @pytest.mark.parametrize(
     ("name", "constraint"), [("photos", "nonnegative"), ("mri", "complex"), ("beads", "nonnegative")]
 )
-def test_each_shipped_model_is_small_and_beats_hio_under_noise(make_data, tmp_path, name, constraint):
+def test_each_shipped_model_is_small_and_beats_an_untrained_one_and_hio(
+    make_data, tmp_path, name, constraint
+):
     options = []
     if data := {"mri": "fastmri", "beads": "beads"}.get(name):
         simulators.write(data, tmp_path, files=4, seed=7)  # Training's files are of seed 0.
@@ -29,7 +31,11 @@ def test_each_shipped_model_is_small_and_beats_hio_under_noise(make_data, tmp_pa
     model = dpc.load(name)
     assert (model.constraint, model.simulated) == (constraint, name != "photos")
     assert (Path(weights.__file__).parent / "shipped" / f"{name}.safetensors").stat().st_size < 5e6
-    assert aligned(model, b, x).mean() > aligned("hio", b, x, constraint=constraint).mean() + 3
+    untrained = type(model)(
+        model.constraint, model.shape, width=4
+    )  # Its denoiser is the identity at any width.
+    others = [aligned(method, b, x, constraint=constraint).mean() for method in (untrained, "hio")]
+    assert aligned(model, b, x).mean() > max(others) + 3
 
 
 def test_a_run_folder_of_a_shipped_name_comes_first_and_a_folder_of_pictures_does_not(
