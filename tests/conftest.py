@@ -31,6 +31,10 @@ TINY = [
 ]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:.*LeafSpec")  # Every Trainer uses this deprecated name.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_machine(tmp_path_factory):
     """No test sees the user's cache or W&B login."""
