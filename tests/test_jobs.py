@@ -199,21 +199,22 @@ def test_a_full_disk_names_any_file_that_is_replaced():
 
 def test_hdf5_survives_a_disk_that_fills_at_any_byte():
     program = """
-import pathlib, resource, h5py, numpy
-from deepphasecut.files import FileForHdf5
-for room in [*range(0, 16000, 500), 10**6]:
+import pathlib, resource, numpy
+from deepphasecut.formats.writing import Contents, Series, parts_of
+series = Series((4, 32, 32), numpy.dtype("f4"), lambda: iter(numpy.ones((4, 32, 32), "f4")))
+entry = dict.fromkeys("residual converged agreement resolution pixel_metres file frame".split(), 0)
+contents = Contents(series, series, {"format": 1, "settings": {"seed": 0}, "patterns": [entry] * 4})
+for room in [*range(0, 32000, 1000), 10**6]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, 10**6))
-    try:
-        with FileForHdf5(pathlib.Path("x.h5")) as stream, h5py.File(stream, "w") as file:
-            for name in "abc":
-                file[f"{name}/data"], file[f"{name}/text"] = numpy.arange(700), name
-    except OSError as error:
-        print(error.errno)
+    for path in map(pathlib.Path, ("x.h5", "x.cxi")):
+        try:
+            parts_of(path)[path](path, contents)
+        except OSError as error:
+            print(error.errno)
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.returncode, done.stderr, done.stdout.split()) == (0, "", [str(errno.EFBIG)] * 32)
-    with h5py.File("x.h5") as file:
-        assert file["c/data"][()].tolist() == list(range(700))
+    done = subprocess.run([sys.executable, "-B", "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, done.stdout.split()) == (0, "", [str(errno.EFBIG)] * 64)
+    assert (written("x.h5")[0] == 1).all() and (written("x.cxi")[0] == 1).all()
 
 
 @pytest.mark.parametrize("number", [SIGINT, SIGTERM, SIGHUP], ids=lambda number: number.name)

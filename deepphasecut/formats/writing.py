@@ -12,6 +12,7 @@ import tifffile
 from numpy.lib import format as npy
 from PIL import Image
 
+from deepphasecut.files import FileForHdf5
 from deepphasecut.formats.conventions import CXI_SUPPORT
 
 CXI_VERSION = 160
@@ -74,7 +75,7 @@ def _turns(x: np.ndarray) -> np.ndarray:
 
 
 def _hdf5(path: Path, contents: Contents) -> None:
-    with h5py.File(path, "w") as file:
+    with FileForHdf5(path) as stream, h5py.File(stream, "w") as file:
         _stream(file, "object", contents.objects).attrs["data_space"] = "real"
         _stream(file, "support", contents.supports)
         _evidence(file, contents.record)
@@ -82,7 +83,7 @@ def _hdf5(path: Path, contents: Contents) -> None:
 
 def _cxi(path: Path, contents: Contents) -> None:
     supports = contents.supports
-    with h5py.File(path, "w") as file:
+    with FileForHdf5(path) as stream, h5py.File(stream, "w") as file:
         file["cxi_version"] = CXI_VERSION
         image = file.create_group("entry_1/image_1")
         data = _stream(image, "data", contents.objects)
