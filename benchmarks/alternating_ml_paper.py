@@ -14,7 +14,7 @@ import torch
 from common import relative_error, show
 from matplotlib.figure import Figure
 
-from deepphasecut.patterns import Patterns
+from deepphasecut.api.patterns import Patterns
 from deepphasecut.physics.starts import random_objects, spectral_start
 from deepphasecut.solvers import alternating_ml, phasemax, wirtinger_flow
 
@@ -68,12 +68,12 @@ def trace(x, count, seed, snr=np.inf, iterates=alternating_ml.iterates, most=30,
     y += np.sqrt(np.mean(y**2)) * 10 ** (-snr / 20) * rng.normal(size=y.shape)
     began = time.perf_counter()
     patterns = Patterns.checked(y, masks=masks, kind="intensity")
-    problem = patterns.problem("real")
+    problem = patterns.problem.under("real")
     with torch.inference_mode():
         start = spectral_start(problem, random_objects(problem, 1, 0), truncated)
         steps = [(start, time.perf_counter())]
         steps += [(z, time.perf_counter()) for z in islice(iterates(problem, start, **options), most)]
-    found = [(z[0] * patterns.scale).numpy() for z, _ in steps]
+    found = [(z[0] * patterns.scale / patterns.strength).numpy() for z, _ in steps]
     return [relative_error(z, x) for z in found], [moment - began for _, moment in steps], found[-1]
 
 

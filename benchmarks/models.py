@@ -12,10 +12,10 @@ from scipy.io import loadmat
 from unlike import unlike_objects
 
 import deepphasecut as dpc
+from deepphasecut.api.trials import run_trial
 from deepphasecut.cli.train import parse
 from deepphasecut.datamodules import Beads
 from deepphasecut.datamodules.cropping import at_unit_peak, shrink
-from deepphasecut.trials import run_trial
 
 HEADER = ["Objects", "α", "Aligned: model, HIO", "Raw: model, HIO"]
 

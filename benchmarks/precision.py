@@ -4,12 +4,16 @@ The search magnifies rounding, so single images come out differently. More draws
 """
 
 import argparse
+from contextlib import nullcontext
+from functools import partial
+from unittest.mock import patch
 
 import torch
 from common import held_out
 
 import deepphasecut as dpc
 from deepphasecut.metrics import PSNR_CAP
+from deepphasecut.search import strategies
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -23,10 +27,11 @@ if __name__ == "__main__":
     b = dpc.measure(x, alpha=3, seed=1)
 
     def psnr(name):
-        with torch.autocast(
-            device.type, None if name == "float32" else getattr(torch, name), name != "float32"
-        ):
-            images = torch.cat([model(chunk).image for chunk in b.split(16)])
+        cast = (
+            partial(torch.autocast, device.type, getattr(torch, name)) if name != "float32" else nullcontext
+        )
+        with patch.object(strategies, "fast_convolutions", lambda _: cast()):
+            images = dpc.reconstruct(b, model, starts=1).image
         return dpc.score(images, x)["psnr_aligned"].clamp_max(PSNR_CAP)
 
     single = psnr("float32")

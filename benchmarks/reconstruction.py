@@ -8,8 +8,8 @@ import torch
 from common import held_out, pictures_in
 
 import deepphasecut as dpc
+from deepphasecut.api.trials import FAILURE, run_trial
 from deepphasecut.evaluation.tables import measured_table
-from deepphasecut.trials import FAILURE, run_trial
 
 GOOD = 26
 """dB, aligned."""
@@ -19,7 +19,10 @@ if __name__ == "__main__":
     parser.add_argument("--run", default="photos")
     parser.add_argument("--pictures", help="a folder of 8-bit PNG files, in place of the test photographs")
     parser.add_argument("--side", type=int, default=64, help="to which those pictures are shrunk")
-    parser.add_argument("--alpha", type=float, nargs="+", default=[3, 0])
+    parser.add_argument("--alpha", type=float, nargs="*", default=[3, 0])
+    parser.add_argument(
+        "--photons", type=float, nargs="*", default=[], help="further noise levels, in counts"
+    )
     parser.add_argument("--solvers", nargs="*", default=["prdeep"], help="beside hio, under noise")
     arguments = parser.parse_args()
     try:
@@ -28,10 +31,10 @@ if __name__ == "__main__":
         sys.exit(f"error: {error}")
     x = pictures_in(arguments.pictures, arguments.side) if arguments.pictures else held_out(48)
 
-    for alpha in arguments.alpha:
-        b = dpc.measure(x, alpha=alpha, seed=1)
+    for kind, level in [(k, v) for k in ("alpha", "photons") for v in getattr(arguments, k)]:
+        b = dpc.measure(x, seed=1, **{kind: level})
         methods = {"model": (model, {}), "model, quick": (model, {"starts": 1, "iterations": 20})}
-        methods |= {name: (name, {}) for name in ["hio", *(arguments.solvers if alpha else [])]}
+        methods |= {name: (name, {}) for name in ["hio", *(arguments.solvers if level else [])]}
         trials, alone = {}, {}
         for name, (method, effort) in methods.items():
             options = {"constraint": model.constraint, **effort}
@@ -40,7 +43,7 @@ if __name__ == "__main__":
             if name in ("model", "hio"):
                 some = np.c_[: len(x) : max(1, len(x) // 12)]
                 alone[name] = np.mean([run_trial(method, b[i], None, **options).seconds for i in some])
-        print(f"### {len(x)} images, α = {alpha:g} ({torch.get_num_threads()} threads)\n")
+        print(f"### {len(x)} images, {kind} = {level:g} ({torch.get_num_threads()} threads)\n")
         print(measured_table(trials))
         print(
             "One image alone:",

@@ -15,7 +15,7 @@ USUAL = (
     "training_step",
     "loading",
 )
-OTHERS = ("alternating_ml_paper", "precision", "paper_fit", "picture")
+OTHERS = ("verdict", "flaws", "alternating_ml_paper", "precision", "paper_fit", "picture")
 OPTIONS = {"reconstruction": ("run", "pictures"), "solvers": ("pictures",)}
 
 if __name__ == "__main__":

@@ -14,10 +14,11 @@ import numpy as np
 import peers
 import torch
 
-from deepphasecut.detector.measurement import Measurement
-from deepphasecut.detector.search import Search, resolutions
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
+from deepphasecut.search import support
+from deepphasecut.search.candidates import Candidates
+from deepphasecut.search.strategies import Shrinkwrap
 from deepphasecut.solvers.shrinkwrap import shrinkwrap
 
 CASES = {(512, 512): (300, 40, 3), (128, 128, 128): (100, 20, 1)}
@@ -47,9 +48,12 @@ def ours(b, constraint, hio, er, seed, coarse_first):
     start = time.perf_counter()
     schedule, magnitudes = [("hio", hio), ("er", er)], torch.from_numpy(b / b.max())[None]
     if coarse_first:
-        coarse, *finer = resolutions(Measurement(magnitudes, magnitudes >= 0, (0,) * b.ndim))
-        search = Search(constraint, None)
-        x = search.refine(finer, search.begin(coarse, schedule, 1, seed)).x
+        problem = Problem.of(Fourier(b.shape, b.shape), "complex", magnitudes).under(constraint)
+        coarse, *finer = support.grids(problem)
+        found = Candidates.begin(torch.arange(1), coarse, Shrinkwrap(schedule=schedule), [3 * seed])
+        for grid in finer:
+            found = support.refined(found, grid)
+        x = found.x[0]
     else:
         operator = Fourier([side // 2 for side in b.shape], b.shape, real=constraint != "complex")
         x, _ = shrinkwrap(

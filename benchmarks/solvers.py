@@ -6,8 +6,8 @@ import torch
 from common import held_out, in_a_new_process, pictures_in, show
 
 import deepphasecut as dpc
+from deepphasecut.api.trials import run_trial
 from deepphasecut.solvers import SOLVERS
-from deepphasecut.trials import run_trial
 
 
 def cases(x):

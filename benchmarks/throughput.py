@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from training_step import set_up
 
 import deepphasecut as dpc
-from deepphasecut import weights
+from deepphasecut.networks import weights
 from deepphasecut.training.cluster import make_trainer
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

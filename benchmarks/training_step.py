@@ -14,7 +14,6 @@ from lightning.pytorch.callbacks import LambdaCallback
 from deepphasecut.cli.train import parse
 from deepphasecut.datamodules import DATA_MODULES
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.networks.generators import Effort
 from deepphasecut.training.cluster import make_trainer
 
 TURN = 10
@@ -41,7 +40,7 @@ def plain_loop(options, pipe):
         for number in numbers:
             start = time.perf_counter()
             batch = data.measured(data.draw(number))
-            estimates = [module.generators(b, effort=Effort(seed=number)) for b in (batch.b, batch.b_of_x)]
+            estimates = [module.generators(b, seed=number) for b in (batch.b, batch.b_of_x)]
             generating.zero_grad()
             sum(module.generator_losses(batch, *estimates).values()).backward()
             generating.step()

@@ -1,6 +1,6 @@
 """Classical solvers on the held-out images, computed once and charted beside the model."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +8,14 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from deepphasecut.api.measuring import measure
+from deepphasecut.api.trials import run_trial
 from deepphasecut.datamodules import UnpairedData
-from deepphasecut.files import replacing
-from deepphasecut.measuring import measure
-from deepphasecut.methods import NEED_MASKS
-from deepphasecut.metrics import Quality
+from deepphasecut.metrics import SCORES, Quality
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report.failures import dispensable
-from deepphasecut.trials import run_trial
+from deepphasecut.runtime.files import replacing
+from deepphasecut.solvers import SOLVERS, solver
 
 MASKS = 8
 CODED = "-coded"
@@ -39,12 +39,21 @@ def compare(method: Any, b: Tensor, x: Tensor | None, **options: Any) -> Outcome
     return Outcome(scores, trial.seconds, trial.images)
 
 
+def _completed(outcome: Outcome, x: Tensor | None) -> Outcome:
+    """Add the scores that a stored outcome lacks, from its images."""
+    if x is None or outcome.scores.keys() >= set(SCORES):
+        return outcome
+    scores = {name: float(mean) for name, mean in Quality()(outcome.images, x).items()}
+    return replace(outcome, scores=scores | outcome.scores)
+
+
 class Baselines(Callback):
     def __init__(self, data: UnpairedData, folder: Path) -> None:
         self.data = data
         self.folder = folder
         names = dict.fromkeys(
-            name + CODED * (name in NEED_MASKS) for name in data.config.validation.baselines
+            name + CODED * (name in SOLVERS and solver(name).needs == "masks")
+            for name in data.config.validation.baselines
         )
         # Recorded patterns can't be measured again through masks.
         self.names = [name for name in names if not (data.recording and CODED in name)]
@@ -59,7 +68,8 @@ class Baselines(Callback):
                 stored |= {name: asdict(self._solve(name, split, device)) for name in missing}
                 with dispensable("a stored copy of its baselines"), replacing(path) as partial:
                     torch.save(stored, partial)
-            self._outcomes[split] = {name: Outcome(**stored[name]) for name in self.names}
+            x = self.data.held_out(split)[1]
+            self._outcomes[split] = {name: _completed(Outcome(**stored[name]), x) for name in self.names}
         return self._outcomes[split]
 
     def _solve(self, name: str, split: str, device: torch.device) -> Outcome:

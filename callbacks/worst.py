@@ -12,11 +12,11 @@ from lightning.pytorch.loggers import WandbLogger
 from PIL import Image
 from torch import Tensor
 
-from deepphasecut.batches import HeldOut
 from deepphasecut.datamodules.base import HELD_OUT_BATCH
+from deepphasecut.datamodules.batches import HeldOut
 from deepphasecut.metrics import score_batch
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.physics.diagnosis import residual
+from deepphasecut.physics.problem import Problem
 from deepphasecut.report.charts import WORST
 from deepphasecut.report.failures import dispensable
 from deepphasecut.report.figures import reconstruction_strips
@@ -63,10 +63,11 @@ class WorstImages(Callback):
         self._gather("test", trainer)
 
     def _scores(self, images: Tensor, batch: HeldOut) -> dict[str, Tensor]:
-        """Return each image's scores, with the one that ranks them first."""
+        """Return each image's scores, first the one that ranks them, and then those that see phase."""
         scores = {} if batch.x is None else score_batch(images, batch.x)
-        scores["residual"] = residual(self.module.operator, images, batch.b, None)
-        return {self.module.headline: scores[self.module.headline]} | scores
+        scores["residual"] = Problem.of(self.module.operator, "complex", batch.b).residual(images)
+        first = (self.module.headline, "error", "phase_error")
+        return {name: scores[name] for name in first if name in scores} | scores
 
     def _worst(self, rows: list[Row]) -> list[Row]:
         def merit(row: Row) -> float:

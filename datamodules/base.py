@@ -12,18 +12,18 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
-from deepphasecut.batches import Batch, HeldOut
 from deepphasecut.config import Config
 from deepphasecut.datamodules import cache, simulators
+from deepphasecut.datamodules.batches import Batch, HeldOut
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.datamodules.loader import Loader
 from deepphasecut.datamodules.sides import RecordedSide, SyntheticSide
 from deepphasecut.datamodules.sources import Splits
 from deepphasecut.formats.frames import Source
-from deepphasecut.layouts import data_root, simulation_mark, unusable
 from deepphasecut.physics.noise import shot_noise
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Constraint
+from deepphasecut.runtime.layouts import data_root, simulation_mark, unusable
 
 HELD_OUT_BATCH = 16
 
@@ -90,7 +90,9 @@ class UnpairedData(LightningDataModule, ABC):
 
     def setup(self, stage: str = "fit") -> None:
         if not self.images:
-            self.images = self.side.completed(self.prepare(self.side.dealt(self.splits)), self.draw_image)
+            self.images = self.side.completed(
+                self.prepare(self.side.sources_of(self.splits)), self.draw_image
+            )
         self.share(*((self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)))
 
     def share(self, rank: int, ranks: int) -> None:

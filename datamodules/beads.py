@@ -9,9 +9,9 @@ from deepphasecut.datamodules.base import UnpairedData
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.datamodules.cropping import at_unit_peak, check_large_enough
 from deepphasecut.datamodules.sources import Splits, find
-from deepphasecut.errors import InputError
 from deepphasecut.formats import PICTURES, read_frames
 from deepphasecut.formats.frames import Source
+from deepphasecut.runtime.errors import InputError
 
 PATCH = 100
 

@@ -1,6 +1,7 @@
 """Prepared images, kept in HDF5 outside the data folder so that each source is decoded once."""
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -21,12 +22,12 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
-from deepphasecut.errors import InputError
-from deepphasecut.files import replacing
 from deepphasecut.formats.frames import Source
-from deepphasecut.progress import tracked
+from deepphasecut.runtime.errors import InputError
+from deepphasecut.runtime.files import FileForHdf5, replacing
+from deepphasecut.runtime.progress import tracked
 
-VERSION = 1
+VERSION = 2
 """Raise this when a data set's preparation changes."""
 KEPT_DAYS = 30
 """A prepared file that no job has opened for so long is removed."""
@@ -143,19 +144,27 @@ def _remove_outdated(family: str) -> None:
 
 def _write(path: Path, splits: Mapping[str, Sequence[Source]], read: Read) -> None:
     """In a small collection, one bad file may be a whole split. The largest then gives it another."""
-    dealt = {split: list(sources) for split, sources in splits.items()}
-    for repairs_left in reversed(range(len(dealt) + 1)):
+    sources_by_split = {split: list(sources) for split, sources in splits.items()}
+    for repairs_left in reversed(range(len(sources_by_split) + 1)):
         try:
-            with replacing(path) as unfinished, h5py.File(unfinished, "w") as file:
-                return _prepare(file, dealt, read, path.parent)
+            with (
+                replacing(path) as unfinished,
+                FileForHdf5(unfinished) as stream,
+                h5py.File(stream, "w") as file,
+            ):
+                return _prepare(file, sources_by_split, read, path.parent)
         except _EmptySplitError as error:
-            largest = max((dealt[split] for split in dealt if split != error.split), key=len, default=[])
+            largest = max(
+                (sources_by_split[split] for split in sources_by_split if split != error.split),
+                key=len,
+                default=[],
+            )
             if len(largest) < 2 or not repairs_left:
                 raise
-            dealt[error.split].append(largest.pop())
+            sources_by_split[error.split].append(largest.pop())
         except OSError as error:
-            advice = "Set DEEPPHASECUT_CACHE to another folder."
-            raise OSError(f"The cache in {path.parent} can't be written: {error}. {advice}") from error
+            cause, advice = error.strerror or error, "Set DEEPPHASECUT_CACHE to another folder."
+            raise OSError(f"The cache in {path.parent} can't be written: {cause}. {advice}") from error
 
 
 def _stamp(source: Source) -> tuple[int, ...]:
@@ -181,7 +190,9 @@ def _prepare(file: h5py.File, splits: Mapping[str, Sequence[Source]], read: Read
                 if len(skipped) > max(2, total // 10):
                     raise InputError(f"Too many of the {total} files can't be used:\n{listing(skipped)}")
             elif len(result):
-                np.save(spool, result)
+                # Written by Python, a full disk is an OSError that says so.
+                np.save(serialized := io.BytesIO(), result)
+                spool.write(serialized.getbuffer())
                 shapes[split].append(result.shape)
                 dtype = np.promote_types(dtype, result.dtype)
 

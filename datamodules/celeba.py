@@ -7,9 +7,9 @@ import numpy as np
 from deepphasecut.datamodules.base import UnpairedData
 from deepphasecut.datamodules.cropping import first_frame, largest_window, shrink
 from deepphasecut.datamodules.sources import Splits, find, find_in_zip
-from deepphasecut.errors import InputError
 from deepphasecut.formats import PICTURES
 from deepphasecut.formats.frames import Source
+from deepphasecut.runtime.errors import InputError
 
 CROP = 108
 TRAIN, VAL, TEST = 199_000, 1_121, 2_478

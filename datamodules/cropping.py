@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from deepphasecut.errors import InputError
 from deepphasecut.formats import read_frames
 from deepphasecut.formats.frames import Source
+from deepphasecut.runtime.errors import InputError
 
 
 def check_large_enough(source: Source, found: tuple[int, ...], least: tuple[int, int]) -> None:

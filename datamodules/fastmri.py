@@ -12,10 +12,10 @@ from deepphasecut.datamodules.base import UnpairedData
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.datamodules.cropping import at_unit_peak, check_large_enough, largest_window
 from deepphasecut.datamodules.sources import Splits, find
-from deepphasecut.errors import InputError
 from deepphasecut.formats.frames import Source, check_size
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.physics.projections import phase
+from deepphasecut.runtime.errors import InputError
 
 FIELD = 320
 """The side of the centre that holds the knee. The readout is oversampled twice."""

@@ -11,7 +11,7 @@ from deepphasecut.datamodules.cropping import at_unit_peak, centred_views, first
 from deepphasecut.datamodules.sources import FEWEST, Splits, find, generator_for
 from deepphasecut.formats import READERS, read_frames
 from deepphasecut.formats.frames import Source
-from deepphasecut.layouts import unusable
+from deepphasecut.runtime.layouts import unusable
 
 ENOUGH = 4000
 """A collection with fewer files gets random crops, up to about this many images."""

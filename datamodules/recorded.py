@@ -8,11 +8,11 @@ import numpy as np
 
 from deepphasecut.datamodules import cache
 from deepphasecut.datamodules.cache import Images
-from deepphasecut.errors import InputError
 from deepphasecut.formats import naming
 from deepphasecut.formats.frames import check_size
 from deepphasecut.formats.recordings import Exposure, Recording, open_patterns
 from deepphasecut.physics.centres import in_corner
+from deepphasecut.runtime.errors import InputError
 
 ON_A_PIXEL = 0.05
 """How near to the middle pixel a stated centre has to be."""

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepphasecut.batches import HeldOut
+from deepphasecut.api.measuring import measure
 from deepphasecut.config import Config, checked_shape, parse_size
 from deepphasecut.datamodules import recorded
+from deepphasecut.datamodules.batches import HeldOut
 from deepphasecut.datamodules.cache import Images
 from deepphasecut.datamodules.sources import FEWEST, Splits
-from deepphasecut.errors import InputError
 from deepphasecut.formats.frames import Source
-from deepphasecut.measuring import measure
+from deepphasecut.runtime.errors import InputError
 
 DrawImage = Callable[[Images, np.random.Generator], np.ndarray]
 
@@ -28,12 +28,12 @@ class SyntheticSide:
         self.config = config
         self.shape = parse_size(config.size or "64")
 
-    def dealt(self, splits: Splits) -> Mapping[str, Sequence[Source]]:
+    def sources_of(self, splits: Splits) -> Mapping[str, Sequence[Source]]:
         """Return the sources to prepare for each split."""
         return splits._asdict()
 
     def completed(self, images: dict[str, Images], draw_image: DrawImage) -> dict[str, Images]:
-        """Return all four splits, given those that were dealt."""
+        """Return all four splits, given those of `sources_of`."""
         return images
 
     def draw(self, measured: Images, rng: np.random.Generator, draw_image: DrawImage) -> np.ndarray:
@@ -62,7 +62,7 @@ class RecordedSide:
         if config.size and parse_size(config.size) != self.shape:
             raise InputError(f"SIZE is {config.size}, but {path} is of objects of {self.shape}.")
 
-    def dealt(self, splits: Splits) -> Mapping[str, Sequence[Source]]:
+    def sources_of(self, splits: Splits) -> Mapping[str, Sequence[Source]]:
         return {"pictures": [source for split in splits for source in split]}
 
     def completed(self, images: dict[str, Images], draw_image: DrawImage) -> dict[str, Images]:

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from deepphasecut.errors import InputError
 from deepphasecut.formats.frames import Source
-from deepphasecut.layouts import identity, visible, walk
+from deepphasecut.runtime.errors import InputError
+from deepphasecut.runtime.layouts import identity, visible, walk
 
 FEWEST = 4
 """One source for each split."""

@@ -3,14 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from deepphasecut.api.measuring import measure
+    from deepphasecut.api.reconstruction import reconstruct
+    from deepphasecut.api.scoring import score
     from deepphasecut.detector.job import reconstruct_files, reconstruct_patterns
-    from deepphasecut.measuring import measure
-    from deepphasecut.metrics import score
-    from deepphasecut.reconstruction import Result, reconstruct
-    from deepphasecut.weights import load
+    from deepphasecut.networks.weights import load
+    from deepphasecut.search.result import Result
 
 __all__ = [
     "InputError",
@@ -25,13 +26,13 @@ __all__ = [
 
 # Imported on first use, so that the command line can answer or refuse before torch has loaded.
 _HOMES = {
-    "Result": "reconstruction",
-    "load": "weights",
-    "measure": "measuring",
-    "reconstruct": "reconstruction",
+    "Result": "search.result",
+    "load": "networks.weights",
+    "measure": "api.measuring",
+    "reconstruct": "api.reconstruction",
     "reconstruct_files": "detector.job",
     "reconstruct_patterns": "detector.job",
-    "score": "metrics",
+    "score": "api.scoring",
 }
 
 

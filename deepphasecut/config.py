@@ -10,8 +10,8 @@ from typing import Any, Literal, Self
 import yaml
 
 from deepphasecut import experiments
-from deepphasecut.errors import InputError, check_choice
-from deepphasecut.layouts import LAYOUTS, data_root, simulation_mark
+from deepphasecut.runtime.errors import InputError, check_choice
+from deepphasecut.runtime.layouts import LAYOUTS, data_root, simulation_mark
 
 RECIPES = Path(experiments.__file__).parent
 DATA_SETS = tuple(LAYOUTS)

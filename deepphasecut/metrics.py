@@ -1,7 +1,6 @@
-"""PSNR and SSIM, raw and aligned: for each image, and as a torchmetrics metric over many."""
+"""PSNR, SSIM and the errors that see phase: for each image, and as a torchmetrics metric over many."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,31 +8,15 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.functional.image import structural_similarity_index_measure
 
-from deepphasecut.arrays import Array, finite, like, object_shape, to_tensor
-from deepphasecut.errors import InputError
 from deepphasecut.physics.ambiguities import align
-from deepphasecut.physics.diagnosis import residual
 from deepphasecut.physics.operators import Fourier, per_image
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.registration import distance, register
 
 PSNR_CAP = 40.0
 """In a mean, an image counts as at most this many dB. One exact solve would swamp the rest."""
-SCORES = ("psnr_raw", "psnr_aligned", "ssim_raw", "ssim_aligned")
+SCORES = ("psnr_raw", "psnr_aligned", "ssim_raw", "ssim_aligned", "error", "phase_error")
 _BORDER = 5  # of SSIM's 11-pixel Gaussian window
-
-
-def score(image: Array, truth: Array, *, shape: Sequence[int] | int | None = None) -> dict[str, Array]:
-    """Return `psnr_raw`, `psnr_aligned`, `ssim_raw` and `ssim_aligned`, with one value for each image.
-
-    Raw compares the image as it is, and aligned takes its best twin, shift and global phase. Complex
-    images are compared by magnitude. The last two axes are the image, unless `shape` says otherwise.
-    """
-    found = finite("image", to_tensor("image", image))
-    wanted = finite("truth", to_tensor("truth", truth)).to(found.device)
-    if found.shape != wanted.shape:
-        raise InputError(f"image has shape {tuple(found.shape)}, but truth has {tuple(wanted.shape)}.")
-    sides = object_shape("image", found, shape)
-    scores = score_batch(found.reshape(-1, *sides), wanted.reshape(-1, *sides))
-    return {name: like(image, values.reshape(found.shape[: -len(sides)])) for name, values in scores.items()}
 
 
 def score_batch(images: Tensor, truths: Tensor) -> dict[str, Tensor]:
@@ -44,12 +27,30 @@ def score_batch(images: Tensor, truths: Tensor) -> dict[str, Tensor]:
             wanted = truths
             if found.is_complex() or wanted.is_complex():
                 found, wanted = found.abs(), wanted.abs()
-            peak = per_image(wanted.abs().flatten(1).amax(1), wanted)
-            peak = torch.where(peak > 0, peak, 1)
+            peak = _peak(wanted)
             found, wanted = found / peak, (wanted / peak).to(torch.result_type(found, peak))
             scores[f"psnr_{kind}"] = -10 * (found - wanted).square().flatten(1).mean(1).log10()
             scores[f"ssim_{kind}"] = _ssim(found, wanted)
+        scores["error"], scores["phase_error"] = _errors(images, truths)
     return {name: scores[name] for name in SCORES}
+
+
+def _errors(images: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+    """Return ‖x − t‖ / ‖t‖ and √(Σ |t| ∠(x t̄)² / Σ |t|), for the registered image x and its truth t."""
+    dtype, peak = torch.result_type(images, truths), _peak(truths)
+    images, truths = images.to(dtype) / peak, truths.to(dtype) / peak
+    registered, weights = register(images, truths), truths.abs().flatten(1)
+    angles = (registered * truths.conj()).angle()
+    # A zero has no phase, and counts as a random one: a blank image must not score as perfect.
+    squares = torch.where(registered == 0, math.pi**2 / 3, angles.square()).flatten(1)
+    error = distance(registered, truths)
+    error = torch.where(weights.any(1) | (error == 0), error, math.inf)
+    return error, ((weights * squares).sum(1) / weights.sum(1).clamp_min(1)).sqrt()
+
+
+def _peak(truths: Tensor) -> Tensor:
+    peak = per_image(truths.abs().flatten(1).amax(1), truths)
+    return torch.where(peak > 0, peak, 1)
 
 
 def _ssim(images: Tensor, truths: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ def _ssim(images: Tensor, truths: Tensor) -> Tensor:
 
 
 class Quality(Metric):
-    """Means over images: of the four scores where there is a truth, and of the residual where `b` is given.
+    """Means over images: of the scores where there is a truth, and of the residual where `b` is given.
 
     `capped` is the share of images that reach the cap when aligned.
     """
@@ -85,11 +86,13 @@ class Quality(Metric):
             return
         values = {}
         if truths is not None:
-            # No SSIM comes near the cap.
+            # No other score comes near the cap.
             values = {name: each.clamp_max(PSNR_CAP) for name, each in score_batch(images, truths).items()}
             values["capped"] = values["psnr_aligned"] == PSNR_CAP
         if b is not None:
-            values["residual"] = residual(Fourier(images.shape[1:], b.shape[1:]), images, b, None)
+            values["residual"] = Problem.of(Fourier(images.shape[1:], b.shape[1:]), "complex", b).residual(
+                images
+            )
         for name, each in values.items():
             self.sums[self.NAMES.index(name)] += each.sum()
             self.counts[self.NAMES.index(name)] += len(each)

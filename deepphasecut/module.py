@@ -10,16 +10,18 @@ from lightning.pytorch.core.optimizer import LightningOptimizer
 from torch import Tensor, nn
 
 from deepphasecut import losses
-from deepphasecut.batches import Batch, HeldOut
+from deepphasecut.api.reconstruction import reconstruct
 from deepphasecut.config import Config
-from deepphasecut.errors import DivergedError
+from deepphasecut.datamodules.batches import Batch, HeldOut
 from deepphasecut.metrics import Quality
 from deepphasecut.networks import MODELS, UnrolledGenerators
-from deepphasecut.networks.generators import Effort, Estimate
+from deepphasecut.networks.generators import Estimate
 from deepphasecut.networks.patchgan import PatchGAN
 from deepphasecut.physics.ambiguities import align
 from deepphasecut.physics.operators import Fourier
-from deepphasecut.physics.problem import Constraint
+from deepphasecut.physics.problem import Constraint, Problem
+from deepphasecut.physics.projections import project_magnitude
+from deepphasecut.runtime.errors import DivergedError
 
 SHARES_EVERY = 50
 """Batches between measurements of each loss's gradient, which cost a backward pass for each loss."""
@@ -79,7 +81,7 @@ class DeepPhaseCut(LightningModule):
 
     def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
         """Return the estimates from the real measurements and from |A x|, made in one pass."""
-        both = self.generators(torch.cat([batch.b, batch.b_of_x]), effort=Effort(seed=self.batches))
+        both = self.generators(torch.cat([batch.b, batch.b_of_x]), seed=self.batches)
         measured, synthetic = zip(*(part.chunk(2) for part in both), strict=True)
         return Estimate(*measured), Estimate(*synthetic)
 
@@ -105,7 +107,7 @@ class DeepPhaseCut(LightningModule):
             "adversarial": weights.adversarial * adversarial.mean(),
         }
         if weights.denoising and isinstance(self.generators, UnrolledGenerators):
-            pairs = self.generators.rehearse(batch.clean, batch.normal, batch.quantile)
+            pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile)
             terms["denoising"] = weights.denoising * mean(
                 torch.cat([losses.denoising(*pair) for pair in pairs])
             )
@@ -177,16 +179,32 @@ class DeepPhaseCut(LightningModule):
         ]
 
     def validation_step(self, batch: HeldOut, _: int) -> dict[str, Tensor]:
+        return self.evaluate(batch, starts=1)
+
+    def test_step(self, batch: HeldOut, _: int) -> dict[str, Tensor]:
+        return self.evaluate(batch, starts=None)
+
+    def evaluate(self, batch: HeldOut, starts: int | None) -> dict[str, Tensor]:
+        """Score what `reconstruct` gives as H's image, and z's image for its phase as G's."""
         images = dict.fromkeys(self.quality, batch.b)
-        if len(batch.b):  # A rank may have no share of the last batch.
+        if len(batch.b) and isinstance(self.generators, UnrolledGenerators):
+            with torch.autocast(self.device.type, enabled=False):
+                x = reconstruct(
+                    batch.b, self.generators, shape=self.operator.shape, origin="corner", starts=starts
+                ).image
+                problem = Problem.of(
+                    Fourier(x.shape[1:], real=not x.is_complex()), self.generators.constraint, batch.b
+                )
+                images = {
+                    "G": problem.operator.extract(project_magnitude(problem, problem.operator.embed(x))),
+                    "H": x,
+                }
+        elif len(batch.b):  # A rank may have no share of the last batch.
             estimate = self.generators(batch.b)
             images = {"G": estimate.rough, "H": estimate.image}
         for name, image in images.items():
             self.quality[name].update(image, batch.x, batch.b)  # type: ignore[operator]
         return images
-
-    def test_step(self, batch: HeldOut, index: int) -> dict[str, Tensor]:
-        return self.validation_step(batch, index)
 
     def on_validation_epoch_end(self) -> None:
         self.record_quality("val")

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import deepphasecut as dpc
-from deepphasecut.networks import PaperGenerators, unrolled
+from deepphasecut.networks import PaperGenerators
 
 
 @pytest.fixture(params=["hio", "alternating-ml", "unrolled", "paper"])
@@ -53,11 +53,11 @@ def test_a_model_loses_nothing_on_clean_data(trained, cat):
     assert dpc.score(result.image, cat)["psnr_aligned"] > 50 and result.converged
 
 
-def test_data_that_contradict_the_prior_get_a_closer_fit(trained, rng, monkeypatch):
-    b, model = dpc.measure(1.0 * (rng.random((8, 32, 32)) < 0.03), alpha=1, seed=0), dpc.load(trained)
-    polished = dpc.reconstruct(b, model).residual.mean()
-    monkeypatch.setattr(unrolled, "RECONSTRUCTING", unrolled.RECONSTRUCTING._replace(thorough=False))
-    assert polished < 0.9 * dpc.reconstruct(b, model).residual.mean()
+def test_data_that_contradict_the_prior_are_fitted_to_the_noise(trained, rng):
+    x = 1.0 * (rng.random((4, 32, 32)) < 0.03)
+    b = dpc.measure(x, alpha=1, seed=0)
+    noise = np.linalg.norm(b - dpc.measure(x), axis=(1, 2)) / np.linalg.norm(b, axis=(1, 2))
+    assert (dpc.reconstruct(b, dpc.load(trained)).residual < 1.2 * noise).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 9), (33, 70)])

@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deepphasecut as dpc
-from deepphasecut import hardware, progress, reconstruction
+from deepphasecut.api import reconstruction
+from deepphasecut.api.patterns import Patterns
 from deepphasecut.callbacks.baselines import Baselines
 from deepphasecut.config import BASELINES
-from deepphasecut.patterns import Patterns
 from deepphasecut.physics import starts
 from deepphasecut.physics.operators import Matrix
 from deepphasecut.physics.projections import object_of
+from deepphasecut.runtime import hardware, progress
 from deepphasecut.solvers import SOLVERS, alternating_ml, phasecut, phaselift
 from deepphasecut.solvers.factors import random_factor
 from deepphasecut.solvers.projections import iterate, parse_schedule
@@ -45,7 +46,7 @@ def tiny_problem(rng):
     """Noise makes both relaxations' optima of higher rank, and their objectives positive."""
     matrix = complex_normal(rng, 14, 3)
     b = abs(matrix @ complex_normal(rng, 3)) * rng.uniform(0.4, 1.6, 14)
-    problem = Patterns.checked(b, matrix=matrix).problem("complex")
+    problem = Patterns.checked(b, matrix=matrix).problem.under("complex")
     return problem, problem.operator.matrix.numpy(), problem.magnitude[0].numpy()
 
 
@@ -89,7 +90,7 @@ def test_error_reduction_never_raises_the_error(seed, constraint, axes):
     b = dpc.measure(rng.random(shape), shape=shape, alpha=20, seed=seed)
     support = rng.random(shape) < 0.8
     support.flat[0] = True
-    problem = Patterns.checked(b, shape, support=support).problem(constraint)
+    problem = Patterns.checked(b, shape, support=support).problem.under(constraint)
     field = starts.random_start(problem, starts.random_objects(problem, 1, seed))
     errors = []
     for _ in range(8):
@@ -168,7 +169,7 @@ def test_a_support_on_the_whole_grid_places_the_object(rng, method):
 def test_a_schedule_runs_its_stages_in_order(cat):
     b = dpc.measure(cat, alpha=3, seed=0)
     patterns = Patterns.checked(b)
-    problem = patterns.problem("nonnegative")
+    problem = patterns.problem.under("nonnegative")
     field = starts.random_start(problem, starts.random_objects(problem, 1, 0))
     x = object_of(problem, iterate(problem, iterate(problem, field, "hio", 25), "er", 15)) * patterns.scale
     found = dpc.reconstruct(b, schedule="25 hio, 15 er", starts=1, constraint="nonnegative").image
@@ -245,7 +246,7 @@ def test_alternating_ml_restarts_an_image_that_does_not_fit():
 
 def test_alternating_ml_stops_when_nothing_moves(rng):
     masks, x = rng.normal(size=(8, 32)), rng.normal(size=32)
-    problem = Patterns.checked(dpc.measure(x, masks=masks), masks=masks).problem("real")
+    problem = Patterns.checked(dpc.measure(x, masks=masks), masks=masks).problem.under("real")
     start = starts.spectral_start(problem, starts.random_objects(problem, 1, 0))
     *earlier, last = islice(alternating_ml.iterates(problem, start), 30)
     found = last[0].numpy()

@@ -1,4 +1,4 @@
-"""Options, recipes and the Makefile."""
+"""Options, recipes, `simulate` and the Makefile."""
 
 import os
 import shlex
@@ -6,12 +6,14 @@ import subprocess
 import sys
 from operator import attrgetter
 
+import numpy as np
 import pytest
 
 from deepphasecut import config
+from deepphasecut.api import measuring
 from deepphasecut.cli.main import main
 from deepphasecut.cli.train import parse
-from deepphasecut.datamodules import DATA_MODULES
+from deepphasecut.datamodules import DATA_MODULES, simulators
 from deepphasecut.networks import MODELS
 
 
@@ -132,6 +134,57 @@ def test_a_missing_data_set_is_refused_before_torch_loads(tmp_path):
     )
     job = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert job.stdout == "2 False\n" and "no such folder" in job.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "owner", "step", "statuses", "cause"),
+    [
+        (["--data=beads", "--files=1", "--out=out"], simulators, "write", [2, 0], "Another job is writing"),
+        (["x.npy", "--out=out/b.npy"], np, "save", [2, 0], "Another job is writing"),
+        (["x.npy", "--out=out/b.npy"], measuring, "measure", [0, 2], "not written over"),
+    ],
+)
+def test_two_simulations_never_share_an_output(
+    options, owner, step, statuses, cause, rng, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", rng.random((64, 64)))
+    usual, ended = getattr(owner, step), []
+
+    def start_another(*arguments, **keywords):
+        monkeypatch.setattr(owner, step, usual)
+        ended.append(main(["simulate", *options]))
+        return usual(*arguments, **keywords)
+
+    monkeypatch.setattr(owner, step, start_another)
+    ended.append(main(["simulate", *options]))
+    assert ended == statuses and cause in capsys.readouterr().err and not list(tmp_path.rglob("*.lock"))
+
+
+def test_a_disk_that_fills_under_simulated_knees_or_the_cache_gives_one_error(tmp_path):
+    program = """
+import os, pathlib, resource, numpy
+from deepphasecut.cli.main import main
+from deepphasecut.datamodules import cache
+os.environ["DEEPPHASECUT_CACHE"] = "cache"
+source = pathlib.Path("source")
+source.touch()
+for room in (500, 3000, 17000):  # The last holds the cache's spool, but not its file.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, 10**6))
+    print(main(["simulate", "--data=fastmri", "--files=1", f"--out={room}"]))
+    try:
+        cache.prepared("name", {"test": [source]}, lambda *_: numpy.ones((4, 32, 32), "f4"))
+    except OSError as error:
+        print(error)
+"""
+    job = subprocess.run([sys.executable, "-B", "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    cause = "can't be written: File too large."
+    advice = "Set DEEPPHASECUT_CACHE to another folder."
+    assert job.stdout.split() == f"1 The cache in cache {cause} {advice}".split() * 3
+    assert job.stderr.splitlines() == [
+        f"error: {room}/singlecoil_train/file1000001.h5 {cause}" for room in (500, 3000, 17000)
+    ]
+    assert job.returncode == 0 and not list(tmp_path.rglob("*.h5*"))
 
 
 def make(repository, *arguments):

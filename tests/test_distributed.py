@@ -18,8 +18,8 @@ from test_runs import assert_same_run, rows
 from deepphasecut.cli.main import main
 from deepphasecut.metrics import Quality
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.networks.weights import load
 from deepphasecut.report.worst import WorstFirst
-from deepphasecut.weights import load
 
 both_models = pytest.mark.parametrize("model", ["unrolled", "paper"])
 

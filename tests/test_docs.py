@@ -22,7 +22,7 @@ from deepphasecut.cli.train import parse
 from deepphasecut.datamodules import simulators
 from deepphasecut.detector import output
 from deepphasecut.formats import ALL_READERS
-from deepphasecut.layouts import MARK
+from deepphasecut.runtime.layouts import MARK
 from deepphasecut.solvers import SOLVERS
 
 ROOT = Path(__file__).parents[1]

@@ -9,12 +9,11 @@ import torch
 from scipy import stats
 
 import deepphasecut as dpc
-from deepphasecut import weights
+from deepphasecut.api.trials import Trial
 from deepphasecut.cli.main import main
 from deepphasecut.evaluation import run as evaluation
 from deepphasecut.metrics import SCORES
-from deepphasecut.networks import PaperGenerators
-from deepphasecut.trials import Trial
+from deepphasecut.networks import PaperGenerators, weights
 
 QUICK = ["--images=2", "--alphas", "0", "3", "--solvers", "hio"]
 
@@ -39,11 +38,18 @@ def test_a_run_is_scored_as_a_user_would_and_no_result_is_written_over(trained, 
     assert main(["evaluate", f"--run={run}", *QUICK]) == 0
     out = run / "evaluation-1"
     b, x = make_data().held_out("test")
-    expected = dpc.score(dpc.reconstruct(b, dpc.load(run)).image, x)["psnr_aligned"]
+    result = dpc.reconstruct(b, dpc.load(run))
+    expected = dpc.score(result.image, x) | {"estimated_error": result.error}
     found = [row for row in rows(out / "images.csv") if (row["alpha"], row["method"]) == ("3.0", "model")]
-    np.testing.assert_allclose([float(row["psnr_aligned"]) for row in found], expected, rtol=1e-5)
+    text = (out / "tables.md").read_text("utf-8")
+    for name in ("psnr_aligned", "error", "phase_error", "estimated_error"):
+        np.testing.assert_allclose([float(row[name]) for row in found], expected[name], rtol=1e-4)
+        np.testing.assert_allclose(
+            float(rows(out / "summary.csv")[2][name]), expected[name].mean(), rtol=1e-4
+        )
     assert len(rows(out / "summary.csv")) == 4 and (out / "alpha-3.png").is_file()
-    assert f"{expected.mean():.2f} ± " in (out / "tables.md").read_text("utf-8")
+    assert f"{expected['psnr_aligned'].mean():.2f} ± " in text
+    assert f"| {expected['estimated_error'].mean():.3f} | {expected['phase_error'].mean():.3f} ± " in text
 
     assert main(["evaluate", f"--run={run}", f"--out={out}"]) == 2
     assert "not written over" in capsys.readouterr().err

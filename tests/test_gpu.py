@@ -6,6 +6,8 @@ import sys
 
 import pytest
 import torch
+from diffraction import intensities, specimen
+from scipy import ndimage
 from test_runs import rows
 
 import deepphasecut as dpc
@@ -52,3 +54,14 @@ def test_two_gpus(tiny, tmp_path):
         [sys.executable, "-m", "deepphasecut", *tiny(tmp_path, "--steps=4", "--devices=2")], check=True
     )
     assert len(rows(tmp_path)) == 4
+
+
+@pytest.mark.parametrize("known", [{}, {"shape": (20, 20)}])
+def test_a_blurred_off_centre_pattern_is_phased_on_the_gpu(rng, known):
+    x = specimen(20, seed=3)
+    sharp = intensities(x, (48, 48), (25.3, 23))
+    pattern = 0.6 * sharp + 0.4 * ndimage.gaussian_filter(sharp, 1.1, mode="wrap")
+    counts = rng.poisson(pattern * 1e7 / pattern.sum()).astype(float)
+    counts[:, 40] = math.nan
+    (found,) = dpc.reconstruct_patterns(counts, kind="intensity", device="cuda", **known)
+    assert found.converged and found.blur[0] == pytest.approx(0.4, abs=0.05)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from signal import SIGHUP, SIGINT, SIGTERM
 
@@ -19,13 +20,15 @@ from PIL import Image
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
 from deepphasecut.detector import job, output
-from deepphasecut.files import replacing
 from deepphasecut.formats import writing
+from deepphasecut.formats.recordings import arrays_of, opened
+from deepphasecut.runtime.files import replacing
 
 X = specimen(10)
 PATTERN = intensities(X, (26, 26))
 QUICK = {"kind": "intensity", "starts": 4, "schedule": "160 hio, 40 er", "seed": 7}
 COMMAND = ["reconstruct", *(f"--{name}={value}" for name, value in QUICK.items())]
+READ = {".npy": np.load, ".tif": tifffile.imread, ".png": lambda at: np.asarray(Image.open(at))}
 
 
 @pytest.fixture(autouse=True)
@@ -66,18 +69,24 @@ def written(name):
     if path.suffix in (".cxi", ".h5"):
         with h5py.File(path) as file:
             if path.suffix == ".h5":
-                return file["object"][()], file["support"][()], json.loads(file["record"][()])
+                return file["object"][()], file["support"][()], strict(file["record"][()])
             image = file["entry_1/image_1"]
-            record = json.loads(image["process_1/record"][()])
+            record = strict(image["process_1/record"][()])
             return file["entry_1/data_1/data"][()], image["mask"][()] == 0x10000, record
-    read = {".npy": np.load, ".tif": tifffile.imread, ".png": lambda at: np.asarray(Image.open(at))}[
-        path.suffix
-    ]
-    return (
-        read(path),
-        read(path.with_stem(f"{path.stem}.support")),
-        json.loads(Path(f"{name}.json").read_text()),
-    )
+    read = READ[path.suffix]
+    return read(path), read(path.with_stem(f"{path.stem}.support")), strict(Path(f"{name}.json").read_text())
+
+
+def strict(text):
+    return json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+
+
+def uncertainty_in(name):
+    path = Path(name)
+    if path.suffix in READ:
+        return READ[path.suffix](path.with_stem(f"{path.stem}.uncertainty"))
+    with h5py.File(path) as file:
+        return file["uncertainty" if path.suffix == ".h5" else "entry_1/image_1/data_error"][()]
 
 
 @pytest.mark.parametrize("name", ["x.cxi", "x.h5", "x.npy", "x.tif", "x.png"])
@@ -88,7 +97,50 @@ def test_each_output_holds_object_support_settings_and_seed(name, capsys):
     assert not x[support == 0].any() and support.astype(bool).mean() < 0.3
     assert (record["format"], record["settings"]["seed"], record["patterns"][0]["converged"]) == (1, 7, True)
     (line,) = capsys.readouterr().out.splitlines()
-    assert line.startswith("good.npy: converged, residual 0.00")
+    assert line.startswith("good.npy: converged, estimated error 0.0") and "residual 0.00" in line
+
+
+@pytest.fixture(scope="module")
+def noisy():
+    counts = np.random.default_rng(0).poisson(1e6 * PATTERN / PATTERN.sum())
+    (phased,) = dpc.reconstruct_patterns(counts, constraint="complex", **QUICK)
+    return phased
+
+
+@pytest.mark.parametrize("name", ["x.cxi", "x.h5", "x.npy", "x.tif"])
+@pytest.mark.parametrize(("unit", "dtype"), [(1, "f4"), (1e-60, "f8")])
+def test_each_object_has_its_own_uncertainty(name, unit, dtype, noisy, monkeypatch):
+    image, deviation = unit * noisy.image.astype(complex), unit * noisy.uncertainty.astype(float)
+    results = (replace(noisy, image=image, uncertainty=times * deviation) for times in (1, 3))
+    monkeypatch.setattr(job, "phase", lambda *_: next(results))
+    reconstruct("good.npy", "good.npy", f"--out={name}")
+    assert uncertainty_in(name).dtype == dtype and deviation.max() > 0
+    np.testing.assert_allclose(uncertainty_in(name), [deviation, 3 * deviation], rtol=1e-6)
+    np.testing.assert_allclose(written(name)[0], [image, image], rtol=1e-6)
+
+
+def test_a_picture_of_the_uncertainty_has_the_objects_grey_scale(noisy, monkeypatch):
+    deviation, peak = noisy.uncertainty.copy(), abs(noisy.image).max()
+    deviation[0, 0] = 1.5 * peak
+    monkeypatch.setattr(job, "phase", lambda *_: replace(noisy, uncertainty=deviation))
+    reconstruct("good.npy", "--out=x.png")
+    np.testing.assert_allclose(uncertainty_in("x.png"), 65535 * np.minimum(deviation / peak, 1), atol=0.51)
+
+
+@pytest.mark.parametrize("name", ["x.cxi", "x.h5"])
+def test_the_object_is_still_the_one_image_of_its_file(name, noisy, monkeypatch):
+    monkeypatch.setattr(job, "phase", lambda *_: noisy)
+    reconstruct("good.npy", f"--out={name}")
+    with opened(Path(name), "object") as (label, stack):
+        np.testing.assert_allclose(next(arrays_of(label, stack, 2)), noisy.image, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["x.cxi", "x.h5", "x.npy"])
+def test_a_number_that_json_lacks_is_recorded_as_null(name, noisy, monkeypatch):
+    monkeypatch.setattr(job, "phase", lambda *_: replace(noisy, agreement=np.nan, dispersion=np.inf))
+    reconstruct("good.npy", f"--out={name}")
+    (pattern,) = written(name)[2]["patterns"]
+    assert (pattern["agreement"], pattern["dispersion"], pattern["residual"]) == (None, None, noisy.residual)
 
 
 @pytest.mark.parametrize("name", ["x.cxi", "x.npy", "x.tif"])
@@ -119,7 +171,7 @@ def test_noise_is_not_a_success(rng, capsys):
     assert "NOT CONVERGED" in capsys.readouterr().out and "not converged" in Path("x.h5.html").read_text()
 
 
-@pytest.mark.parametrize("name", ["x.npy", "x.support.npy", "x.npy.json", "x.npy.html"])
+@pytest.mark.parametrize("name", ["x.npy", "x.support.npy", "x.uncertainty.npy", "x.npy.json", "x.npy.html"])
 def test_nothing_is_written_over_unless_asked(name, capsys):
     Path(name).write_text("mine")
     assert reconstruct("good.npy", "--out=x.npy") == 2
@@ -148,7 +200,7 @@ def test_a_bad_request_writes_nothing(arguments, cause, capsys):
 def test_one_input_never_takes_a_file_of_anothers_output():
     np.save("good.support.npy", PATTERN)
     assert reconstruct("good.npy", "good.support.npy", "--out=objects", "--format=npy", "--overwrite") == 0
-    assert len(list(Path("objects").iterdir())) == 8
+    assert len(list(Path("objects").iterdir())) == 10
 
 
 def test_a_failed_write_leaves_every_old_file(monkeypatch, temporary, capsys):
@@ -203,7 +255,7 @@ import pathlib, resource, numpy
 from deepphasecut.formats.writing import Contents, Series, parts_of
 series = Series((4, 32, 32), numpy.dtype("f4"), lambda: iter(numpy.ones((4, 32, 32), "f4")))
 entry = dict.fromkeys("residual converged agreement resolution pixel_metres file frame".split(), 0)
-contents = Contents(series, series, {"format": 1, "settings": {"seed": 0}, "patterns": [entry] * 4})
+contents = Contents(*[series] * 3, {"format": 1, "settings": {"seed": 0}, "patterns": [entry] * 4})
 for room in [*range(0, 32000, 1000), 10**6]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, 10**6))
     for path in map(pathlib.Path, ("x.h5", "x.cxi")):
@@ -296,7 +348,7 @@ def test_a_second_job_is_refused_the_output_of_a_running_one(options, capsys):
 
 def test_a_killed_job_holds_no_output():
     program = (
-        "import os, pathlib; from deepphasecut.files import claimed\n"
+        "import os, pathlib; from deepphasecut.runtime.files import claimed\n"
         "with claimed(pathlib.Path('x.h5')): os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -320,8 +372,8 @@ def test_the_page_has_its_pictures_and_keeps_names_as_text(monkeypatch):
     Path("good.npy").rename("<img src=x>{{7*7}}.npy")
     reconstruct("<img src=x>{{7*7}}.npy", "<b>.npy", "--out=x.h5")
     page = Path("x.h5.html").read_text()
-    assert page.count('<img src="data:image/png') == page.count("<img") == 7
-    assert "&lt;img src=x&gt;{{7*7}}.npy" in page and "&lt;b&gt;.npy" in page and "Friedel" in page
+    assert page.count('<img src="data:image/png') == page.count("<img") == 9
+    assert "&lt;img src=x&gt;{{7*7}}.npy" in page and "&lt;b&gt;.npy" in page and "(13.00, 13.00)" in page
 
 
 def test_help_imports_no_torch():

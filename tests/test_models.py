@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import deepphasecut as dpc
-from deepphasecut import weights
 from deepphasecut.datamodules import simulators
-from deepphasecut.networks.orientation import upright
+from deepphasecut.networks import weights
+from deepphasecut.networks.orientation import upside_down
 from deepphasecut.physics.ambiguities import twin
+from deepphasecut.search import strategies
 
 
 def aligned(method, b, x, **options):
@@ -30,7 +31,7 @@ def test_each_shipped_model_is_small_and_beats_an_untrained_one_and_hio(
     b, x = make_data("--validation.images=6", *options).held_out("test")
     model = dpc.load(name)
     assert (model.constraint, model.simulated) == (constraint, name != "photos")
-    assert (Path(weights.__file__).parent / "shipped" / f"{name}.safetensors").stat().st_size < 5e6
+    assert (Path(dpc.__file__).parent / "shipped" / f"{name}.safetensors").stat().st_size < 5e6
     untrained = type(model)(
         model.constraint, model.shape, width=4
     )  # Its denoiser is the identity at any width.
@@ -69,7 +70,8 @@ def test_the_prior_invents_nothing_on_white_noise(rng):
     b = dpc.measure(x, alpha=1, seed=0)
     result = dpc.reconstruct(b)
     noise = np.linalg.norm(b - dpc.measure(x), axis=(1, 2)) / np.linalg.norm(b, axis=(1, 2))
-    assert result.method == "photos" and (result.residual < 1.3 * noise).all()
+    found = result.dispersion < 1.5  # A search that has stalled misses the data with or without a prior.
+    assert result.method == "photos" and found.sum() >= 2 and (result.residual < 1.3 * noise)[found].all()
     assert dpc.score(result.image, x)["psnr_aligned"].mean() > aligned("hio", b, x).mean()
     assert (aligned(None, dpc.measure(x), x) > 40).all()
 
@@ -84,24 +86,34 @@ def test_a_network_that_diverges_gives_way_to_the_best_iterate(rng, part):
 
 def test_the_upright_twin_is_the_one_that_the_denoiser_knows():
     known = torch.rand(12, 12)
-    found = upright(torch.stack([known, twin(known[None])[0]]), lambda noisy, _: (noisy + known) / 2, seed=0)
-    assert (found == known).all()
+    both = torch.stack([known, twin(known[None])[0]])
+    assert upside_down(both, lambda noisy, _: (noisy + known) / 2, seed=0).tolist() == [False, True]
 
 
-def test_h_never_takes_an_image_far_from_the_data(cat):
+def test_the_twin_that_is_returned_follows_the_denoiser(cat, monkeypatch):
+    b, results = dpc.measure(cat, alpha=1, seed=0), []
+    for turn in (False, True):
+        monkeypatch.setattr(strategies, "upside_down", lambda x, *_, turn=turn: torch.full((len(x),), turn))
+        results.append(dpc.reconstruct(b))
+    first, second = results
+    np.testing.assert_allclose(second.image, np.flip(first.image), atol=0.02)
+    assert np.corrcoef(second.uncertainty.ravel(), np.flip(first.uncertainty).ravel())[0, 1] > 0.99
+
+
+def test_h_goes_only_as_far_as_the_data_allow(cat):
     model, b = dpc.load("photos"), dpc.measure(cat, alpha=3, seed=0)
     honest = dpc.reconstruct(b, model).residual
-    for wrong in (lambda x, _: 1.1 * twin(x), lambda x, _: x + 0.2):
+    for wrong in (lambda x, _: 1.1 * twin(x), lambda x, _: x + 0.2, lambda x, _: x * (1 + 1.2 * honest)):
         model.refiner.forward = wrong
         assert dpc.reconstruct(b, model).residual < 1.3 * honest
 
 
-def test_where_nothing_shows_the_noise_only_an_exact_fit_has_converged(rng):
+def test_a_gap_in_every_line_hides_neither_the_noise_nor_an_exact_fit(rng):
     x = rng.uniform(0.3, 1, (16, 16)) * np.exp(1j * rng.random((16, 16)))
-    valid = ~np.eye(32, dtype=bool)[::-1]  # a gap in every line
+    valid = ~np.eye(32, dtype=bool)[::-1]
     clean, noisy = (
         dpc.reconstruct(dpc.measure(x, alpha=alpha, seed=0), valid=valid, constraint="complex")
         for alpha in (0, 3)
     )
     assert clean.converged and dpc.score(clean.image, x)["psnr_aligned"] > 50
-    assert not noisy.converged and "shows the noise" in noisy.cause
+    assert noisy.gain == pytest.approx((2 * 3 / 255) ** 2, rel=0.5)

@@ -7,8 +7,8 @@ import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
-from deepphasecut.errors import DivergedError
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.runtime.errors import DivergedError
 from deepphasecut.training.cluster import make_trainer
 
 both_models = pytest.mark.parametrize("model", ["unrolled", "paper"])

@@ -15,7 +15,7 @@ from test_module import flat, module_for
 
 from deepphasecut.cli.train import parse
 from deepphasecut.config import DATA_SETS, MODELS, BatchConfig, Config, LossConfig
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 SMALL = ["--size=32", "--optimizer.lr=1e-3", "--optimizer.warmup=0", "--optimizer.decay=1"]
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}

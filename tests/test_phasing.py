@@ -9,13 +9,14 @@ from scipy import ndimage
 from skimage.transform import resize
 
 import deepphasecut as dpc
-from deepphasecut.detector import evidence, search
-from deepphasecut.detector.averaging import registered
-from deepphasecut.detector.measurement import Measurement
+from deepphasecut.networks import PaperGenerators
 from deepphasecut.physics.off_centre import OffCentre
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.registration import register
 from deepphasecut.physics.supports import blur
+from deepphasecut.search import shells, support
+from deepphasecut.search.consensus import Consensus
 from deepphasecut.solvers.shrinkwrap import shrinkwrap
 
 X = specimen()
@@ -46,7 +47,7 @@ def test_an_off_centre_pattern_is_the_direct_sum_and_has_its_adjoint(rng):
 def test_registration_undoes_twin_shift_and_phase():
     x = ndimage.gaussian_filter(np.pad(specimen(phase=1), 13), 1)
     moved = np.fft.ifft2(ndimage.fourier_shift(np.fft.fft2(x), (3.25, -5.5))) * np.exp(2j)
-    found = registered(torch.tensor(np.stack([moved, np.flip(moved).conj()])), torch.tensor(x)[None])
+    found = register(torch.tensor(np.stack([moved, np.flip(moved).conj()])), torch.tensor(x)[None])
     np.testing.assert_allclose(found, [x, x], atol=5e-3)
 
 
@@ -57,10 +58,15 @@ def test_the_prtf_falls_where_the_starts_phases_part(rng):
         np.fft.ifft2(spectrum * np.exp(2j * np.pi * rng.random((16, 128, 128)) * beyond), norm="ortho")
     )
     b = torch.tensor(np.abs(spectrum))[None]
-    found = evidence.transfer(Measurement(b, b > 0, (0, 0)), (x[:8], x[8:]))
+    problem, everyone = (
+        Problem.of(Fourier((128, 128), (128, 128)), "complex", b),
+        torch.ones(1, 16, dtype=bool),
+    )
+    agreed = Consensus(x[None], everyone, everyone)
+    found = shells.transfer(problem, agreed.x, agreed, agreed.halves())
     np.testing.assert_allclose(found.prtf, found.frequency < 0.25, atol=0.15)
     np.testing.assert_allclose(found.correlation, found.frequency < 0.25, atol=0.15)
-    assert found.resolution == pytest.approx(2, abs=0.2)
+    assert float(found.resolution) == pytest.approx(2, abs=0.2)
 
 
 def test_shrinkwrap_finds_an_object_in_two_parts():
@@ -106,21 +112,22 @@ def test_a_volume():
 
 
 def test_a_large_pattern_is_searched_on_its_low_frequencies(monkeypatch):
-    monkeypatch.setitem(search.SEARCHED_PIXELS, 2, 48**2)
+    monkeypatch.setitem(support.SEARCHED_PIXELS, 2, 48**2)
     x = specimen(40)
     values = intensities(x, (96, 96), photons=1e8)
     b = torch.tensor(np.fft.ifftshift(values) ** 0.5)[None]
-    assert [one.grid for one in search.resolutions(Measurement(b, b >= 0, (0, 0)))] == [(48, 48), (96, 96)]
+    problem = Problem.of(Fourier((96, 96), (96, 96)), "complex", b)
+    assert [one.operator.grid for one in support.grids(problem)] == [(48, 48), (96, 96)]
     found = phased(values)
     assert found.converged and psnr(found.image, x) > 30
 
 
-def test_a_model_takes_over_only_where_it_predicts_held_out_pixels():
+def test_a_model_takes_over_only_where_it_predicts_free_pixels():
     x = resize(skimage.data.camera(), (32, 32), anti_aliasing=True)
-    noisy = intensities(x, (64, 64), photons=1e6)
-    chosen, classical = (phased(noisy, shape=x.shape, method=method) for method in (None, "hio"))
+    noisy = intensities(x, (72, 72), photons=1e6)
+    chosen, classical = (phased(noisy, method=method) for method in (None, "hio"))
     assert chosen.method == "photos" and psnr(chosen.image, x) > psnr(classical.image, x) + 1
-    assert phased(intensities(x, (64, 64)), shape=x.shape).method == "hio+raar+er"
+    assert phased(intensities(X)).method == "hio+raar+er with shrinkwrap"
     assert phased(intensities(x, (64, 64)), shape=x.shape, model="photos").method == "photos"
 
 
@@ -143,3 +150,20 @@ def test_the_measured_ring(repository):
     radius, x = np.hypot(*(np.indices((98, 98)) - 49)), np.abs(found.image)
     assert found.converged and found.residual < 0.1 and found.support.mean() < 0.036
     assert x[abs(radius - 7.5) < 1].min() > 0.5 * x.max() and not x[(radius < 2) | (radius > 13)].any()
+
+
+@pytest.mark.parametrize("known", [{}, {"shape": X.shape}])
+def test_a_named_solver_gets_the_evidence_of_several_searches(tmp_path, known):
+    np.save(tmp_path / "counts.npy", intensities(X))
+    options = {"kind": "intensity", "method": "hio-raar", "constraint": "nonnegative", **known}
+    (outcome,) = dpc.reconstruct_files(tmp_path / "counts.npy", tmp_path / "x.h5", **options)
+    assert (
+        outcome.converged
+        and outcome.evidence["method"] == "hio-raar"
+        and outcome.evidence["agreement"] > 0.99
+    )
+
+
+def test_the_papers_model_refuses_a_pattern_of_another_size():
+    with pytest.raises(dpc.InputError, match="takes only patterns of shape"):
+        phased(intensities(X), shape=X.shape, model=PaperGenerators("nonnegative", (32, 32), width=2))

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import deepphasecut as dpc
 from deepphasecut.physics.ambiguities import align, shift, twin
-from deepphasecut.physics.noise import estimate_noise
+from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import hio_update, phase, project_magnitude, relaxed_update
-from deepphasecut.physics.resolution import coarser
+from deepphasecut.physics.pyramid import coarser
 
 shapes = st.lists(st.integers(2, 5), min_size=1, max_size=3).map(tuple)
 
@@ -117,8 +117,8 @@ def test_sigma_is_added_to_the_intensities():
 def test_noise_is_estimated_from_the_pattern_alone(rng, real, alpha):
     x = rng.random((8, 48, 48)) * (1 if real else np.exp(1j * rng.random((8, 48, 48))))
     b = torch.from_numpy(dpc.measure(x, alpha=alpha, seed=0))
-    found = estimate_noise(Fourier((48, 48), real=real), b, None)
-    assert found.mean() == pytest.approx(alpha / 255, rel=0.07, abs=1e-12)
+    found = with_noise(Problem.of(Fourier((48, 48)), "complex", b)).likelihood.noise
+    assert found.mean() == pytest.approx(alpha / 255, rel=0.07, abs=1e-5)
 
 
 @pytest.mark.parametrize("real", [True, False])

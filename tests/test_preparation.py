@@ -49,11 +49,11 @@ def with_centre(path, values, row, column):
 
 @pytest.mark.parametrize("seed", [0, 2])
 def test_a_stated_centre_outweighs_weak_symmetry(tmp_path, seed):
-    values = intensities(specimen(24, phase=0.5, seed=seed), (64, 64), (32, 31), photons=1e7)
+    values = intensities(specimen(24, phase=0.5, seed=seed), (64, 64), (32, 27), photons=1e7)
     unaided = prepared(values, kind="intensity")
-    assert "from Friedel" in unaided.steps["centre"] and unaided.centre != pytest.approx((32, 31), abs=0.2)
-    found = with_centre(tmp_path / "a.cxi", values, 32, 31)
-    assert found.centre == (32, 31) and (seed == 0 or found.symmetry < unaided.symmetry - 0.05)
+    assert "from Friedel" in unaided.steps["centre"] and unaided.centre != pytest.approx((32, 27), abs=0.2)
+    found = with_centre(tmp_path / "a.cxi", values, 32, 27)
+    assert found.centre == (32, 27) and (seed == 0 or found.symmetry < unaided.symmetry - 0.05)
 
 
 @pytest.mark.parametrize(("phase", "error"), [(0, 0.5), (0, 2), (0, -28), (0.5, 5)])

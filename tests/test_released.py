@@ -4,6 +4,7 @@ The archive was written by version 0.1.0. It holds a run of two batches for each
 each data set's defaults. The paper model's larger tensors are set to a constant, so that they compress.
 """
 
+import json
 import tarfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from deepphasecut.cli.main import main
 from deepphasecut.cli.train import parse
 from deepphasecut.config import Config
 from deepphasecut.datamodules import simulators
+from deepphasecut.report.page import write_report
 from deepphasecut.training.folder import check_ownership
 
 OPTIONS = "--network.width=1 --network.discriminator_width=1 --validation.images=1 --size=32"
@@ -38,8 +40,36 @@ def test_a_run_resumes_with_its_weights_optimizers_and_charts(released, model, c
     assert [{name: row[name] for name in before[0]} for row in rows(run)[:-1]] == before
     for name, tensor in dpc.load(run).state_dict().items():
         torch.testing.assert_close(tensor, weights[name], atol=0.01, rtol=0)
-    optimizers = torch.load(run / "checkpoints/last.ckpt", weights_only=True)["optimizer_states"]
+    checkpoint = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
+    assert {name.split(".")[0] for name in checkpoint["state_dict"]} == {"generators", "discriminators"}
+    optimizers = checkpoint["optimizer_states"]
     assert [optimizer["state"][0]["step"] for optimizer in optimizers] == [3, 3]
+
+
+def test_stored_baselines_and_worst_images_without_the_errors_still_serve(released, make_data, capsys):
+    run = released / "unrolled"
+    options = [*OPTIONS.split(), "--validation.baselines=[hio]"]
+    old = {"psnr_raw": 1.0, "psnr_aligned": 2.0, "ssim_raw": 0.3, "ssim_aligned": 0.4, "residual": 0.5}
+    for split in ("val", "test"):
+        images = 0.75 * make_data(*options).held_out(split)[1]
+        outcome = {"scores": old | {"capped": 0.0}, "seconds": 1.0, "images": images}
+        torch.save({"hio": outcome}, run / f"baselines-{split}.pt")
+    (run / "pictures").mkdir()
+    (run / "pictures/worst.json").write_text(json.dumps(["test", 2, ["H"], [[0, old, ""]]]))
+    write_report(run, parse(options), 2, {})
+    assert "<td>0.400</td>" in (run / "report.html").read_text()
+
+    assert main(["train", f"--run={run}", *options, "--wandb.mode=disabled", "--devices=1", "--steps=3"]) == 0
+    assert "same pattern 1.00 2.00 0.300 0.400 0.250 0.000 0%" in " ".join(capsys.readouterr().out.split())
+    *earlier, last = rows(run)
+    assert (last["val/psnr_aligned/hio"], last["val/error/hio"]) == ("2", "0.25")
+    assert float(last["val/error/H"]) > 0 and not any(row["val/error/H"] for row in earlier)
+
+
+@pytest.mark.parametrize("model", ["unrolled", "paper"])
+def test_a_run_is_evaluated(released, model):
+    assert main(["evaluate", f"--run={released / model}", "--images=1", "--alphas=3", "--solvers"]) == 0
+    assert "| Error | Estimated error |" in (released / model / "evaluation-1/tables.md").read_text("utf-8")
 
 
 def test_a_run_that_overlooked_its_datas_mark_resumes_in_its_own_folder(tiny, tmp_path, monkeypatch, capsys):

@@ -5,11 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from rich.console import Console
 from test_runs import rows
 
 from deepphasecut.cli.main import main
+from deepphasecut.metrics import Quality
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report import charts, curves
+from deepphasecut.report.tables import comparison_table
 from deepphasecut.report.worst import WorstFirst
 
 
@@ -63,6 +66,24 @@ def test_the_table_has_the_worst_first_and_agrees_with_the_mean(reported):
     assert scores == sorted(scores)
     mean = float(rows(reported.run)[-1]["test/psnr_aligned/H"])
     assert np.minimum(scores, 40).mean() == pytest.approx(mean, abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "title"), [("error", "Error"), ("phase_error", "Phase error (rad)")])
+def test_the_errors_are_in_the_charts_and_both_tables(reported, name, title):
+    mean = float(rows(reported.run)[-1][f"test/{name}/H"])
+    scores = [row.scores[name] for row in WorstFirst.load(reported.run / "pictures").rows]
+    assert np.mean(scores) == pytest.approx(mean, abs=1e-4)
+    assert [len(line) for line in lines(reported.page, title)] == [4, 4]
+    assert " ".join(reported.page.split()).count(f"<th>{name.replace('_', ' ')}</th>") == 2
+    assert f"<td>{float(rows(reported.run)[-1][f'test/{name}/G']):.3f}</td>" in reported.page
+
+
+def test_the_terminals_table_fits_80_columns():
+    console = Console(width=80, record=True)
+    scores = dict.fromkeys(Quality.NAMES, 1) | {"psnr_raw": 40, "psnr_aligned": 40}
+    console.print(comparison_table("title", {"alternating-ml, same pattern": (scores, 12.345)}))
+    expected = "alternating-ml, same pattern 40.00 40.00 1.000 1.000 1.000 1.000 100% 12345"
+    assert expected.split() in [line.split() for line in console.export_text().splitlines()]
 
 
 def test_the_page_stands_alone_keeps_names_as_text_and_has_no_path(reported):

@@ -96,7 +96,7 @@ def test_an_exact_fit_that_determines_nothing_is_not_converged(rng):
     same_masks = np.ones((4, 8, 8))
     for result in (
         dpc.reconstruct(dpc.measure(signal), "hio", shape=(16,), iterations=3000),
-        dpc.reconstruct(abs(np.fft.fft2(image)), shape=(8, 8)),
+        dpc.reconstruct(abs(np.fft.fft2(image)), "hio", shape=(8, 8)),
         dpc.reconstruct(dpc.measure(image, masks=same_masks), "hio", masks=same_masks),
     ):
         assert result.residual < 1e-3 and not result.converged

@@ -79,6 +79,9 @@ def test_baselines_are_level_lines_beside_the_model(logged):
         line = series(logged.history, f"val/psnr_aligned/{name}")
         assert line[3] == line[6] > 5
     assert series(logged.history, "val/psnr_aligned/alternating-ml-coded")[3] > 35
+    for score in ("error", "phase_error"):
+        coded, model = (series(logged.history, f"val/{score}/{one}") for one in ("alternating-ml-coded", "H"))
+        assert 0 < coded[3] == coded[6] < model[6]
 
 
 def test_each_validation_has_a_sheet_of_pictures_with_phase(logged):
@@ -148,6 +151,7 @@ def test_sync_joins_the_jobs_and_sends_tables_and_weights_but_no_path(logged, se
     assert service.files["/artifact/model.safetensors"] == (logged.run / "best.safetensors").read_bytes()
     table = json.loads(service.files["/artifact/val/worst_first.table.json"])
     scores = [row[table["columns"].index("psnr_aligned")] for row in table["data"]]
+    assert {"error", "phase_error"} < set(table["columns"])
     assert scores[0] < scores[1] and all(row[-1]["_type"] == "image-file" for row in table["data"])
     assert not any(
         secret in body for body in service.received for secret in (b"CONFIDENTIAL", bytes(logged.run))

@@ -15,6 +15,7 @@ def write(path, objects, pixels, stacked):
     contents = Contents(
         Series(shape, objects.dtype, lambda: iter(objects)),
         Series(shape, np.dtype("u1"), lambda: iter((abs(objects) > 0.5).astype("u1"))),
+        Series(shape, np.dtype("f8"), lambda: iter(0.1 * abs(objects))),
         {"format": 1, "settings": {"seed": 0}, "patterns": patterns},
     )
     parts_of(path)[path](path, contents)

@@ -9,8 +9,8 @@ from filelock import FileLock
 from rich.progress import track
 
 from deepphasecut.datamodules.simulators import drawings, knees, microscope
-from deepphasecut.files import replacing
-from deepphasecut.layouts import MARK
+from deepphasecut.runtime.files import replacing
+from deepphasecut.runtime.layouts import MARK
 
 VERSION = 1
 """Raise this when a simulator changes."""

@@ -7,6 +7,8 @@ import h5py
 import numpy as np
 from skimage.filters import gaussian
 
+from deepphasecut.runtime.files import FileForHdf5
+
 SLICES = 8
 SIDE = 128
 
@@ -16,7 +18,7 @@ def name(number: int) -> str:
 
 
 def write(path: Path, rng: np.random.Generator) -> None:
-    with h5py.File(path, "w") as file:
+    with FileForHdf5(path) as stream, h5py.File(stream, "w") as file:
         file["kspace"] = kspace(rng)
         file.attrs["acquisition"] = "SIMULATED"
 

@@ -1,6 +1,6 @@
 """The W&B account that `dashboard` and `sync` need."""
 
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 
 def require_login() -> None:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from deepphasecut.cli.account import require_login
 from deepphasecut.cli.train import parse
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from deepphasecut.cli.train import RECIPES, parse
 from deepphasecut.config import Config
-from deepphasecut.errors import InputError, check_choice
-from deepphasecut.files import LOCK, claimed
+from deepphasecut.runtime.errors import InputError, check_choice
+from deepphasecut.runtime.files import LOCK, claimed
 from deepphasecut.training.folder import CONFIG, run_folder, stored_settings
 
 PLAIN_SOLVERS = (
@@ -54,9 +54,9 @@ def main(arguments: Sequence[str]) -> int:
     if options.out:
         _check_empty(options.out)  # A bad option shouldn't wait for torch to load.
 
-    from deepphasecut import weights
     from deepphasecut.evaluation.published import MODEL
     from deepphasecut.evaluation.run import evaluate
+    from deepphasecut.networks import weights
 
     models = {MODEL: weights.load(options.weights or folder)}
     for path in (

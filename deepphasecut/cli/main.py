@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from deepphasecut.errors import DivergedError, InputError, check_choice
+from deepphasecut.runtime.errors import DivergedError, InputError, check_choice
 
 COMMANDS = {
     "reconstruct": "turn measured diffraction patterns into objects",

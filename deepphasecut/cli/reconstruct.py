@@ -56,7 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--mask", metavar="FILE", help="in place of the file's own")
     add("--mask-marks", choices=CHOICES["mask_marks"], help="which pixels are non-zero in the mask")
     add("--dark", metavar="FILE", help="a dark frame, or a stack to average")
-    add("--background", type=float, help="a flat intensity to subtract; 0 for none")
+    add("--flat", metavar="FILE", help="each pixel's response to even light, or a stack to average")
+    add("--background", type=float, help="an even intensity under the pattern; 0 for none")
     add("--saturation", type=float, help="the stored value from which pixels are left out; inf for none")
     add("--keep-hot", action="store_true", help="trust pixels far above their neighbours")
     add("--keep-dead", action="store_true", help="trust zeros among bright pixels, and a dark centre")
@@ -71,7 +72,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", metavar="NAME", help="a solver (default: projections, then a model where it does better)")
     add("--model", metavar="RUN", help="a run folder, a weights file or a shipped model's name")
     add("--schedule", help="the projections of each start, such as '250 hio, 150 er'")
-    add("--starts", type=int, help=f"default: {Settings.starts}")
+    add(
+        "--blur",
+        action=argparse.BooleanOptionalAction,
+        help="model partial coherence where that fits (default)",
+    )
+    add("--starts", type=int, help="independent searches (default: more where they disagree)")
     add("--seed", type=int, help=f"default: {Settings.seed}")
     add("--device", help="cpu or cuda (default: cuda if there is one)")
     return parser

@@ -1,12 +1,14 @@
 """`deepphasecut simulate`: a simulated data set, or noisy measurements of given pictures."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from deepphasecut.config import parse_size
-from deepphasecut.errors import InputError, check_choice
-from deepphasecut.files import replacing
+from deepphasecut.runtime.errors import InputError, check_choice
+from deepphasecut.runtime.files import LOCK, claimed, replacing
+from deepphasecut.runtime.layouts import MARK
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -25,14 +27,26 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     if bool(options.pictures) == bool(options.data):
         raise InputError("Name either pictures to measure, or a data set with --data.")
-    if options.out.exists() and not (options.out.is_dir() and not any(options.out.iterdir())):
-        raise InputError(f"{options.out} exists, and is not written over. Choose another --out.")
+    _check_free(options.out)
     (_write_data_set if options.data else _write_measurements)(options)
     return 0
 
 
+def _check_free(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and all(path.suffix == LOCK for path in out.iterdir())):
+        raise InputError(f"{out} exists, and is not written over. Choose another --out.")
+
+
+@contextmanager
+def _holding(out: Path, file: Path) -> Iterator[None]:
+    """Keep other jobs from `out`, by a claim on one of its files. One may have finished since the start."""
+    with claimed(file):
+        _check_free(out)
+        yield
+
+
 def _write_data_set(options: argparse.Namespace) -> None:
-    from deepphasecut.arrays import check_count
+    from deepphasecut.api.arrays import check_count
     from deepphasecut.datamodules import simulators
 
     check_choice("simulated data set", options.data, simulators.SIMULATORS)
@@ -42,17 +56,18 @@ def _write_data_set(options: argparse.Namespace) -> None:
         raise InputError(
             "Noise options are for measuring pictures. A data set holds objects, not measurements."
         )
-    simulators.write(options.data, options.out, options.files, options.seed)
+    with _holding(options.out, options.out / MARK):
+        simulators.write(options.data, options.out, options.files, options.seed)
     print(f"Wrote simulated {options.data} data to {options.out}.")
 
 
 def _write_measurements(options: argparse.Namespace) -> None:
     import numpy as np
 
+    from deepphasecut.api.measuring import measure
     from deepphasecut.datamodules.cropping import at_unit_peak, centred_views
     from deepphasecut.datamodules.sources import find
     from deepphasecut.formats import READERS
-    from deepphasecut.measuring import measure
 
     if options.out.suffix != ".npy" or options.out.is_dir():
         raise InputError(f"Measurements are written as a .npy file, which {options.out} is not.")
@@ -67,7 +82,6 @@ def _write_measurements(options: argparse.Namespace) -> None:
     if len(x) < len(views):
         print(f"{len(views) - len(x)} blank picture(s) are left out.")
     b = measure(x, alpha=options.alpha, photons=options.photons, sigma=options.sigma, seed=options.seed)
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(options.out) as partial, partial.open("wb") as file:
+    with _holding(options.out, options.out), replacing(options.out) as partial, partial.open("wb") as file:
         np.save(file, b)
     print(f"Wrote {len(b)} simulated measurement(s) of {b.shape[1]}×{b.shape[2]} to {options.out}.")

@@ -12,8 +12,8 @@ from string import Template
 
 from deepphasecut.cli.train import parse
 from deepphasecut.config import RECIPES
-from deepphasecut.errors import InputError
-from deepphasecut.files import replacing
+from deepphasecut.runtime.errors import InputError
+from deepphasecut.runtime.files import replacing
 from deepphasecut.training.folder import check_ownership, run_folder
 
 # sbatch reads its directives by rules of its own, so they take only what needs no quoting.

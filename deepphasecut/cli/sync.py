@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from deepphasecut.cli.account import require_login
 from deepphasecut.cli.train import parse
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 from deepphasecut.training.folder import UNSENT, WANDB, is_training, run_folder
 
 if TYPE_CHECKING:  # It loads torch, which bad input shouldn't wait for.

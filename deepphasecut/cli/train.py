@@ -9,8 +9,8 @@ from pathlib import Path
 from jsonargparse import ArgumentParser, Namespace
 
 from deepphasecut.config import DATA_SETS, MODELS, RECIPES, Config, flattened
-from deepphasecut.errors import InputError, check_choice
-from deepphasecut.layouts import data_root, unusable
+from deepphasecut.runtime.errors import InputError, check_choice
+from deepphasecut.runtime.layouts import data_root, unusable
 from deepphasecut.training.experiment import file_options, given_options
 from deepphasecut.training.signals import REQUEUING, Signals
 

@@ -83,13 +83,22 @@ def background(values: np.ndarray, valid: np.ndarray, centre: tuple[float, ...])
     radius = radii(values.shape, centre)
     outer = valid & (radius >= np.quantile(radius[valid], 0.8))
     mean = values[outer].mean()
-    doubt = values[outer].var() / np.sqrt(outer.sum())
-    speckles = np.sqrt(max(neighbour_covariance(values - mean, outer), doubt) / 0.4)
+    by_chance = values[outer].var() / np.sqrt(outer.sum())
+    speckles = np.sqrt(max(neighbour_covariance(values - mean, outer), by_chance) / 0.4)
     return float(mean - speckles) if speckles < mean / 2 else 0.0
 
 
 def _quantum(values: np.ndarray, valid: np.ndarray) -> float:
-    """Return the least that a pixel can show: one count, or the noise where that goes below zero."""
+    """Return the least that a pixel can show: one count, or the noise where that goes below zero.
+
+    Noise that was clipped leaves scattered zeros, whose dimmer neighbours are of its size.
+    """
     negative = values[valid & (values < 0)]
     least = values.min(where=valid & (values > 0), initial=np.inf)
+    zeros = valid & (values == 0)
+    if (
+        ndimage.label(zeros)[1] > 0.01 * values.size
+        and (beside := ndimage.binary_dilation(zeros) & valid & (values > 0)).any()
+    ):
+        least = np.quantile(values[beside], 0.25)
     return float(max(least, -np.median(negative) if negative.size > 0.01 * values.size else 0))

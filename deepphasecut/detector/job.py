@@ -12,14 +12,14 @@ from deepphasecut.detector.interruptions import Interruptions
 from deepphasecut.detector.outcomes import Outcome, label
 from deepphasecut.detector.output import Output, files_of
 from deepphasecut.detector.phasing import Phased, phase
-from deepphasecut.detector.plan import Plan
 from deepphasecut.detector.preparation import prepare
 from deepphasecut.detector.recordings import open_recording
 from deepphasecut.detector.settings import Settings
-from deepphasecut.errors import InputError, WriteError, check_choice
-from deepphasecut.files import claimed
+from deepphasecut.detector.setup import Setup
 from deepphasecut.formats.writing import WRITERS
-from deepphasecut.progress import tracked
+from deepphasecut.runtime.errors import InputError, WriteError, check_choice
+from deepphasecut.runtime.files import claimed
+from deepphasecut.runtime.progress import tracked
 
 File = str | os.PathLike[str]
 
@@ -29,14 +29,14 @@ def reconstruct_patterns(source: Any, **settings: Any) -> Iterator[Phased]:
 
     The keywords are the options of `deepphasecut reconstruct`: see `Settings`.
     """
-    plan = Plan.of(Settings(**settings))
+    setup = Setup.of(Settings(**settings))
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the pattern array"
-    with open_recording(source, plan.settings) as recording:
+    with open_recording(source, setup.settings) as recording:
         with _about(name):
-            plan.check(recording.shape)
+            setup.check(recording.shape)
         for frame, exposure in enumerate(recording.exposures):
             with _about(label(name, frame if recording.count > 1 else None)):
-                phased = phase(prepare(exposure, plan.settings), plan)
+                phased = phase(prepare(exposure, setup.settings), setup)
             yield phased
 
 
@@ -55,8 +55,8 @@ def reconstruct_files(
     SIGTERM and SIGHUP raise `SystemExit`, once what is finished has been written.
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-    plan = Plan.of(Settings(**settings))
-    given = [getattr(plan.settings, name) for name in ("mask", "dark", "support")]
+    setup = Setup.of(Settings(**settings))
+    given = [getattr(setup.settings, name) for name in ("mask", "dark", "flat", "support")]
     inputs = {
         Path(path).expanduser().resolve() for path in (*paths, *given) if isinstance(path, str | os.PathLike)
     }
@@ -71,7 +71,7 @@ def reconstruct_files(
             with Interruptions() as interruptions, claimed(*files_of(target)), _spool(target) as spool:
                 _check_free(target, inputs, overwrite)
                 output = Output(target, spool, len(sources) > 1, overwrite)
-                _fill(output, sources, plan, tell, interruptions)
+                _fill(output, sources, setup, tell, interruptions)
         except InputError as error:
             tell(Outcome(str(sources[0]), error=str(error)))
     return outcomes
@@ -110,7 +110,7 @@ def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
 def _fill(
     output: Output,
     sources: list[Path],
-    plan: Plan,
+    setup: Setup,
     tell: Callable[[Outcome], None],
     interruptions: Interruptions,
 ) -> None:
@@ -119,25 +119,25 @@ def _fill(
     try:
         with interruptions.allowed():
             for source in sources:
-                for outcome in _outcomes(source, plan, output, interruptions):
+                for outcome in _outcomes(source, setup, output, interruptions):
                     output.errors += [outcome.error] if outcome.error else []
                     tell(outcome)
             finished = True
     finally:
-        output.write(plan.settings.recorded(), interrupted=not finished)
+        output.write(setup.settings.recorded(), interrupted=not finished)
 
 
-def _outcomes(source: Path, plan: Plan, output: Output, interruptions: Interruptions) -> Iterator[Outcome]:
+def _outcomes(source: Path, setup: Setup, output: Output, interruptions: Interruptions) -> Iterator[Outcome]:
     name = str(source)
     try:
-        with open_recording(source, plan.settings) as recording:
+        with open_recording(source, setup.settings) as recording:
             with _about(name):
-                plan.check(recording.shape)
+                setup.check(recording.shape)
                 output.expect(recording.count, len(recording.shape))
             for number in tracked(range(recording.count), "Patterns"):
                 exposure, frame = next(recording.exposures), number if recording.count > 1 else None
                 try:
-                    phased = phase(prepare(exposure, plan.settings), plan)
+                    phased = phase(prepare(exposure, setup.settings), setup)
                     with interruptions.held():
                         outcome = output.add(name, frame, phased)
                 except InputError as error:

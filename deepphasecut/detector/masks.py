@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from deepphasecut.errors import InputError
 from deepphasecut.formats.recordings import Exposure
+from deepphasecut.runtime.errors import InputError
 
 FEW = 1 / 3
 """Where nothing else tells, the bad pixels are the side of a mask that covers no more than this."""

@@ -26,13 +26,14 @@ class Outcome:
         if self.error:
             return f"error: {self.error}"
         found = self.evidence
-        verdict = "converged" if self.converged else f"NOT CONVERGED ({found['cause']})"
+        verdict = "converged" if self.converged else "NOT CONVERGED"
         length = f" ({1e9 * found['resolution_metres']:.3g} nm)" if found["resolution_metres"] else ""
+        blur = f", blur {found['blur']['share']:.0%}" if found["blur"] else ""
         return (
-            f"{label(self.file, self.frame)}: {verdict}, residual {found['residual']:.3f}, halves agree "
-            f"{found['agreement']:.3f}, resolution {found['resolution']:.1f} px{length}, support "
-            f"{found['support']:.1%}, {found['constraint']}, {found['method']}"
-        )
+            f"{label(self.file, self.frame)}: {verdict}, estimated error {found['estimated_error']:.3f}, "
+            f"resolution {found['resolution']:.1f} px{length}, residual {found['residual']:.3f}, support "
+            f"{found['support']:.1%}, {found['constraint']}, {found['method']}{blur}. {found['cause']}"
+        ).rstrip()
 
 
 def label(file: str, frame: int | None) -> str:
@@ -41,20 +42,32 @@ def label(file: str, frame: int | None) -> str:
 
 def evidence_of(phased: Phased) -> dict[str, Any]:
     prepared, transfer = phased.prepared, phased.transfer
-    pixel = prepared.metres and np.divide(prepared.metres, prepared.b.shape).tolist()
+    assert transfer is not None  # A job always makes several searches.
+    pixel = prepared.metres and np.divide(prepared.metres, prepared.intensity.shape).tolist()
+    share, *widths = phased.blur.tolist()
+    lit = np.isfinite(transfer.prtf + transfer.correlation + transfer.misfit)
+    curves = {name: values for name, values in vars(transfer).items() if name != "resolution"}
     return {
         "converged": phased.converged,
         "cause": phased.cause,
+        "estimated_error": phased.error,
         "residual": phased.residual,
+        "dispersion": phased.dispersion,
+        "free_deviance": None if np.isnan(phased.free_deviance) else phased.free_deviance,
         "agreement": phased.agreement,
-        "resolution": transfer.resolution,
-        "resolution_metres": pixel and transfer.resolution * max(pixel),
+        "resolution": phased.resolution,
+        "resolution_metres": pixel and phased.resolution * max(pixel),
+        "prtf_resolution": transfer.resolution,
         "pixel_metres": pixel,
-        "support": float(phased.support.sum() / prepared.b.size),
+        "support": float(phased.support.sum() / prepared.intensity.size),
         "constraint": phased.constraint,
         "method": phased.method,
         "averaged": phased.averaged,
+        "gain": phased.gain,
+        "read_noise": phased.read_noise,
+        "background": phased.background,
+        "blur": {"share": share, "widths": widths} if share else None,
         "centre": prepared.centre,
         "preparation": prepared.steps,
-        "shells": {name: values.round(4).tolist() for name, values in vars(transfer).items()},
+        "shells": {name: values[lit].astype(float).round(4).tolist() for name, values in curves.items()},
     }

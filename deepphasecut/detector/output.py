@@ -15,14 +15,16 @@ import numpy as np
 from deepphasecut.detector.outcomes import Outcome, evidence_of
 from deepphasecut.detector.page import figures, page
 from deepphasecut.detector.phasing import Phased
-from deepphasecut.detector.recordings import sides
-from deepphasecut.errors import InputError, InUseError, WriteError
-from deepphasecut.files import claimed, write_together
+from deepphasecut.formats.frames import sides
 from deepphasecut.formats.writing import Contents, Series, parts_of
+from deepphasecut.runtime.errors import InputError, InUseError, WriteError
+from deepphasecut.runtime.files import claimed, write_together
 
 FORMAT = 1
 DRAWN = 12
 """The page has pictures of this many patterns, and a line for each of the rest."""
+_PIXEL = np.dtype([("image", "c16"), ("support", "u1"), ("uncertainty", "f8")])
+"""What the spool holds of each pixel of a result."""
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +58,8 @@ class Output:
         self._shape, self._complex = shape, self._complex or np.iscomplexobj(phased.image)
         self._double |= not 1e-30 < np.abs(phased.image).max() < 1e30
         self._patterns.append({"file": file, "frame": frame, **evidence})
-        self._unspooled = phased.image.astype(complex).tobytes() + phased.support.tobytes()
+        pixels = np.rec.fromarrays([phased.image, phased.support, phased.uncertainty], _PIXEL)
+        self._unspooled = pixels.tobytes()
         try:
             left = memoryview(self._unspooled)
             while left:
@@ -125,26 +128,27 @@ class Output:
             "errors": self.errors,
         }
         shape = (count, *self._shape) if self._stacked else self._shape
-        dtype = np.dtype(f"c{16 if self._double else 8}" if self._complex else f"f{8 if self._double else 4}")
+        real = np.dtype("f8" if self._double else "f4")
 
-        def objects() -> Iterator[np.ndarray]:
-            for x in self._stored(count, 0, complex):
-                yield (x if self._complex else x.real).astype(dtype)
+        def series(name: str, dtype: np.dtype) -> Series:
+            def items() -> Iterator[np.ndarray]:
+                for pixels in self._stored(count):
+                    yield (pixels[name] if dtype.kind == "c" else pixels[name].real).astype(dtype)
 
-        supports = Series(shape, np.dtype("u1"), lambda: self._stored(count, 16, np.uint8))
-        return Contents(Series(shape, dtype, objects), supports, record)
+            return Series(shape, dtype, items)
 
-    def _stored(self, count: int, start: int, dtype: type) -> Iterator[np.ndarray]:
-        """Each object takes 16 bytes a pixel, and its support the next one."""
-        pixels = math.prod(self._shape)
+        objects = series("image", np.promote_types(real, "c8") if self._complex else real)
+        return Contents(objects, series("support", np.dtype("u1")), series("uncertainty", real), record)
+
+    def _stored(self, count: int) -> Iterator[np.ndarray]:
+        size = math.prod(self._shape) * _PIXEL.itemsize
         for number in range(count):
-            size = pixels * np.dtype(dtype).itemsize
             if number == count - 1 and self._unspooled:
-                stored = self._unspooled[start * pixels :][:size]
+                stored = self._unspooled
             else:
-                self._spool.seek((17 * number + start) * pixels)
+                self._spool.seek(number * size)
                 stored = self._spool.read(size)
-            yield np.frombuffer(stored, dtype).reshape(self._shape)
+            yield np.frombuffer(stored, _PIXEL).reshape(self._shape)
 
 
 def files_of(path: Path) -> list[Path]:

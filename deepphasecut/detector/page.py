@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from deepphasecut.detector.phasing import Phased
 from deepphasecut.report.html import data_uri, render
+from deepphasecut.search.shells import CUTOFF
 
 FAINT = 0.05
 """Of the object's peak. Below it the phase is noise, and isn't drawn."""
@@ -23,7 +24,7 @@ def figures(phased: Phased) -> dict[str, str]:
     prepared, sliced = phased.prepared, ", middle slice" * (phased.image.ndim == 3)
     b, valid = (_middle(np.fft.fftshift(values)) for values in (prepared.b, prepared.valid))
     box = tuple(slice(max(0, at.min() - 3), at.max() + 4) for at in phased.support.nonzero())
-    x, support = _middle(phased.image[box]), _middle(phased.support[box])
+    x, support, uncertainty = (_middle(v[box]) for v in (phased.image, phased.support, phased.uncertainty))
     # Square detector pixels give a square field of view, whatever their number along each axis.
     height, width = prepared.metres or (1, 1)
     aspect = (height / b.shape[0]) / (width / b.shape[1])
@@ -39,9 +40,11 @@ def figures(phased: Phased) -> dict[str, str]:
         f"Phase in radians{sliced}": _image(
             angle, "twilight_shifted", aspect=aspect, vmin=-np.pi, vmax=np.pi
         ),
+        f"Uncertainty: standard deviation{sliced}": _image(uncertainty, "cividis", aspect=aspect, vmin=0),
         f"Support{sliced}": _image(support, "gray", aspect=aspect, vmin=0, vmax=1),
-        "Convergence of the best starts": _convergence(phased),
-        "PRTF, and the shell correlation of the two halves": _transfer(phased),
+        "Convergence of the searches": _convergence(phased),
+        "The PRTF, and the shell correlation of two halves of the data": _transfer(phased),
+        "Misfit by shell: deviance over degrees of freedom, 1 for noise": _misfit(phased),
     }
 
 
@@ -65,11 +68,9 @@ def _image(values: np.ndarray, colours: str, **options: Any) -> str:
 
 def _convergence(phased: Phased) -> str:
     figure, axes = _axes()
-    for half, name in enumerate(("first half", "second half")):
-        lines = axes.plot(phased.history[half::2].T, color=f"C{half}", linewidth=0.8)
-        lines[0].set_label(name)
+    axes.plot(phased.history.T, color="C0", linewidth=0.8)[0].set_label("searches")
     axes.axhline(phased.residual, color="k", linestyle=":", label="result")
-    axes.set(xlabel="rounds of up to 20 iterations", ylabel="residual", yscale="log")
+    axes.set(xlabel="rounds", ylabel="residual", yscale="log")
     axes.legend()
     return data_uri(figure)
 
@@ -77,14 +78,25 @@ def _convergence(phased: Phased) -> str:
 def _transfer(phased: Phased) -> str:
     figure, axes = _axes()
     transfer = phased.transfer
+    assert transfer is not None
     axes.plot(transfer.frequency, transfer.prtf, label="PRTF")
     axes.plot(transfer.frequency, transfer.correlation, label="halves")
-    axes.axhline(1 / np.e, color="k", linestyle=":", label="1/e")
+    axes.plot(transfer.frequency, transfer.reliability, label="reliability")
+    axes.axhline(CUTOFF, color="k", linestyle=":", label="1/7")
     axes.set(
         xlabel="cycles a pixel",
         xlim=(0, 0.5),
         ylim=(0, 1.03),
-        title=f"resolution {transfer.resolution:.1f} px",
+        title=f"resolution {phased.resolution:.1f} px",
     )
     axes.legend(loc="lower left")
+    return data_uri(figure)
+
+
+def _misfit(phased: Phased) -> str:
+    figure, axes = _axes()
+    assert phased.transfer is not None
+    axes.plot(phased.transfer.frequency, phased.transfer.misfit.clip(1e-3))
+    axes.axhline(1, color="k", linestyle=":")
+    axes.set(xlabel="cycles a pixel", xlim=(0, 0.5), yscale="log")
     return data_uri(figure)

@@ -1,4 +1,4 @@
-"""From a stored pattern to the magnitudes that solvers take, with a line of report for each step."""
+"""From a stored pattern to the counts that the likelihood takes, with a line of report for each step."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,11 @@ from deepphasecut.detector import defects
 from deepphasecut.detector.masks import masked
 from deepphasecut.detector.overflow import wrapped
 from deepphasecut.detector.settings import Settings
-from deepphasecut.errors import InputError
 from deepphasecut.formats.axes import SHORTEST_SIDE
 from deepphasecut.formats.frames import sides
 from deepphasecut.formats.recordings import Exposure
 from deepphasecut.physics import centres
+from deepphasecut.runtime.errors import InputError
 
 ON_A_PIXEL = 0.05
 """A centre that is found this near to a pixel's middle is taken to be on it."""
@@ -22,9 +22,12 @@ FULL_BIN = 0.25
 
 @dataclass(frozen=True)
 class Prepared:
-    b: np.ndarray
-    """Magnitudes, with zero frequency at index 0. 0 where not valid."""
-    valid: np.ndarray
+    intensity: np.ndarray
+    """Over the dark frame and the weight, with zero frequency at index 0. 0 where not valid."""
+    weight: np.ndarray
+    """Each pixel's sensitivity: the flat field, times the share of a bin that is valid."""
+    background: float
+    """The even part of `intensity`, which is not the object's."""
     offset: tuple[float, ...]
     """Where zero frequency truly is, within half a pixel of index 0."""
     centre: tuple[float, ...]
@@ -36,10 +39,19 @@ class Prepared:
     steps: dict[str, str]
     """What each step found and did."""
 
+    @property
+    def valid(self) -> np.ndarray:
+        return self.weight > 0
+
+    @property
+    def b(self) -> np.ndarray:
+        """The magnitudes over the background."""
+        return np.sqrt((self.intensity - self.background).clip(0)) * self.valid
+
 
 def prepare(exposure: Exposure, settings: Settings) -> Prepared:
     steps = dict(exposure.steps)
-    intensity, valid = _intensities(exposure, settings, steps)
+    intensity, valid, flat = _intensities(exposure, settings, steps)
 
     cornered, reason = _first(
         (settings.origin and settings.origin == "corner", "as given"),
@@ -56,7 +68,7 @@ def prepare(exposure: Exposure, settings: Settings) -> Prepared:
     shape = np.array(intensity.shape)
     moved = shape // 2 * cornered
     if cornered:
-        intensity, valid = np.fft.fftshift(intensity), np.fft.fftshift(valid)
+        intensity, valid, flat = map(np.fft.fftshift, (intensity, valid, flat))
     if not settings.keep_dead:
         valid = _without("dead", defects.dead(intensity, valid), valid, steps)
 
@@ -73,16 +85,17 @@ def prepare(exposure: Exposure, settings: Settings) -> Prepared:
 
     level = settings.background
     level = defects.background(intensity, valid, tuple(centre)) if level is None else level
-    steps["background"] = f"{level:.4g} subtracted" if level else "none"
-    intensity, valid, offset = _window(intensity - level, valid, centre, settings)
+    steps["background"] = f"{level:.4g}" if level else "none"
+    intensity, weight, offset = _window(intensity, valid, flat, centre, settings)
+    valid, level = weight > 0, level * settings.bin**intensity.ndim
     steps["grid"] = f"{sides(valid.shape)}, binned by {settings.bin}, {valid.mean():.1%} measured"
-    b = np.sqrt(np.where(valid, intensity, 0).clip(0))
-    if not b.any():
+    if not (intensity > level).any():
         raise InputError("no signal is left on its valid pixels, after the background and the cropping.")
-    metres = exposure.stated.metres if b.ndim == 2 else None
+    metres = exposure.stated.metres if intensity.ndim == 2 else None
     return Prepared(
-        b=np.fft.ifftshift(b),
-        valid=np.fft.ifftshift(valid),
+        intensity=np.fft.ifftshift(intensity),
+        weight=np.fft.ifftshift(weight),
+        background=level,
         offset=tuple(offset.tolist()),
         centre=tuple((centre - moved).tolist()),
         symmetry=symmetry,
@@ -93,8 +106,8 @@ def prepare(exposure: Exposure, settings: Settings) -> Prepared:
 
 def _intensities(
     exposure: Exposure, settings: Settings, steps: dict[str, str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return intensities above the dark frame, and the pixels whose own values don't rule them out."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the corrected intensities, the pixels that their own values don't rule out, and the flat."""
     kind, reason = _first((settings.kind, "as given"), (exposure.stated.kind, "as the file says"))
     values = exposure.values
     if np.iscomplexobj(values):
@@ -118,6 +131,13 @@ def _intensities(
     valid = _without("negative", defects.flagged(raw, valid), valid, steps)
     intensity = raw - squared(dark)
     steps["dark frame"] = "none" if exposure.dark is None else "subtracted"
+    flat, steps["flat field"] = np.ones(raw.shape), "none"
+    if exposure.flat is not None:
+        response = squared(exposure.flat)
+        valid = _without("flat field", np.broadcast_to(response <= 0, raw.shape), valid, steps)
+        steps["flat field"] = f"in the model, with {steps['flat field'].replace('none', 'no pixel left out')}"
+        flat = np.where(valid, response / np.median(response[response > 0]), 1)
+        intensity = intensity / flat
 
     limit, _ = _first((settings.saturation, ""), (exposure.stated.saturation, ""))
     full = defects.saturated(raw, valid) if limit is None else values >= limit
@@ -128,7 +148,7 @@ def _intensities(
     valid = _without("integer overflow", wrapped(values, valid), valid, steps)
     if not (intensity[valid] > 0).any():
         raise InputError("it is blank: none of its valid pixels is above zero.")
-    return intensity, valid
+    return intensity, valid, flat
 
 
 def _without(step: str, bad: np.ndarray, valid: np.ndarray, steps: dict[str, str]) -> np.ndarray:
@@ -147,27 +167,31 @@ def _centre(
     shape = np.array(valid.shape)
     if stated is not None and (len(stated) != len(shape) or (abs(stated - shape / 2) >= shape / 2).any()):
         stated = None
+    # Patterns are mostly cropped about the beam, so the middle counts as stated until the data contradict it.
+    expected, source = (
+        (tuple(shape // 2 * 1.0), "the array's own") if stated is None else (stated, "as the file says")
+    )
     if symmetry.share >= centres.SYMMETRIC:
-        if stated is not None and not centres.contradicts(intensity, valid, symmetry.centre, stated):
-            return np.array(stated), centres.symmetry_about(intensity, valid, stated), "as the file says"
+        if not centres.contradicts(intensity, valid, symmetry.centre, expected):
+            return np.array(expected), centres.symmetry_about(intensity, valid, expected), source
         centre = np.array(symmetry.centre)
         centre = np.where(abs(centre - centre.round()) < ON_A_PIXEL, centre.round(), centre)
         note = "" if stated is None else f", not the file's {point(stated)}"
         return centre, symmetry.share, f"from Friedel symmetry ({symmetry.share:.0%}){note}"
 
-    centre, reason = np.array(centres.centroid(intensity, valid)), "from the centroid"
-    if stated is not None:
-        centre, reason = np.array(stated), "as the file says"
-    elif cornered or abs(centre - shape // 2).max() < 1:
-        centre, reason = shape // 2 * 1.0, "the array's own"
+    centre, widths = centres.centroid(intensity, valid)
+    if stated is not None or cornered or (abs(centre - expected) < np.maximum(widths, 1)).all():
+        centre = np.array(expected)
+    else:
+        source = "from the centroid"
     note = f"Friedel symmetry is only {symmetry.share:.0%}, and an error here tilts the object's phase"
-    return centre, symmetry.share, f"{reason}. {note}"
+    return centre, symmetry.share, f"{source}. {note}"
 
 
 def _window(
-    intensity: np.ndarray, valid: np.ndarray, centre: np.ndarray, settings: Settings
+    intensity: np.ndarray, valid: np.ndarray, flat: np.ndarray, centre: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Crop about the centre and sum bins. Return those, and the centre's offset from the middle bin."""
+    """Crop about the centre and sum bins. Return those, their weights, and the centre's offset."""
     factor, stored = settings.bin, np.array(valid.shape)
     if settings.crop is not None and (settings.crop > 2 * stored).any():
         raise InputError(f"--crop {sides(settings.crop)} is over twice its {sides(valid.shape)} pixels.")
@@ -188,9 +212,13 @@ def _window(
     )
     # Pixels count in pairs about a bin's middle. A bin with one side missing would lean to the other.
     inside = inside.reshape(blocks) & np.flip(inside.reshape(blocks), within)
-    share = inside.mean(within)
-    total = intensity[window].reshape(blocks).sum(within, where=inside) / share.clip(FULL_BIN)
-    return total, share >= FULL_BIN, (exact - first) / factor
+    weight = (flat[window].reshape(blocks) * inside).mean(within) * (inside.mean(within) >= FULL_BIN)
+    counts = (intensity * flat)[window].reshape(blocks).sum(within, where=inside)
+    return (
+        np.divide(counts, weight, out=np.zeros(weight.shape), where=weight > 0),
+        weight,
+        (exact - first) / factor,
+    )
 
 
 def _first(*choices: tuple[object, str]) -> tuple:

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from deepphasecut.detector.settings import Settings
-from deepphasecut.errors import InputError
-from deepphasecut.formats.frames import sides as sides
 from deepphasecut.formats.recordings import Recording, open_patterns
+from deepphasecut.runtime.errors import InputError
 
 
 @contextmanager
@@ -20,6 +19,7 @@ def open_recording(source: Any, settings: Settings) -> Iterator[Recording]:
         gamma=settings.gamma,
         mask=settings.mask,
         dark=settings.dark,
+        flat=settings.flat,
     ) as recording:
         if settings.kind is None and recording.stated.kind is None:
             raise InputError(

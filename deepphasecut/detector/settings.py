@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-from deepphasecut.errors import InputError, check_choice
+from deepphasecut.runtime.errors import InputError, check_choice
 
 CHOICES = {
     "kind": ("intensity", "amplitude"),
@@ -23,7 +23,7 @@ AXES = ("centre", "crop", "shape")
 class Settings:
     """Each field is the option of `deepphasecut reconstruct` of the same name.
 
-    `mask`, `dark` and `support` are files or arrays. `model` is a run folder, a shipped name or a model.
+    `mask`, `dark`, `flat` and `support` are files or arrays. `model` is a run, a shipped name or a model.
     """
 
     dataset: str | None = None
@@ -36,6 +36,7 @@ class Settings:
     mask: Any = None
     mask_marks: str | None = None
     dark: Any = None
+    flat: Any = None
     background: float | None = None
     saturation: float | None = None
     keep_hot: bool = False
@@ -49,7 +50,9 @@ class Settings:
     method: str | None = None
     model: Any = None
     schedule: str | None = None
-    starts: int = 16
+    blur: bool = True
+    starts: int | None = None
+    keep_starts: bool = False
     seed: int = 0
     device: str | None = None
 
@@ -58,7 +61,13 @@ class Settings:
             if getattr(self, name) is not None:
                 check_choice(option(name), getattr(self, name), choices)
         for name, least in (("bin", 1), ("starts", 2), ("seed", 0)):
-            _check(name, [getattr(self, name)], Integral, least, 2**31)
+            _check(
+                name,
+                [] if name == "starts" and self.starts is None else [getattr(self, name)],
+                Integral,
+                least,
+                2**31,
+            )
         for name, most in (("background", math.inf), ("saturation", math.inf), ("threshold", 0.9)):
             _check(name, [] if getattr(self, name) is None else [getattr(self, name)], Real, 0, most)
         if self.gamma not in (None, "srgb"):

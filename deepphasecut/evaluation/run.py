@@ -5,16 +5,16 @@ from pathlib import Path
 
 import torch
 
+from deepphasecut.api.measuring import measure
+from deepphasecut.api.trials import Trial, run_trial
 from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES
 from deepphasecut.evaluation import tables
 from deepphasecut.evaluation.published import MODEL, TABLES
-from deepphasecut.files import replacing
-from deepphasecut.measuring import measure
-from deepphasecut.methods import Method
 from deepphasecut.networks import Generators
 from deepphasecut.report.figures import reconstruction_sheet, save_png
-from deepphasecut.trials import Trial, run_trial
+from deepphasecut.runtime.files import replacing
+from deepphasecut.search.plan import Method
 
 
 def evaluate(

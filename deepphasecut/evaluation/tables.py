@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from deepphasecut.api.trials import FAILURE, Trial
 from deepphasecut.evaluation.published import Published
 from deepphasecut.metrics import PSNR_CAP
-from deepphasecut.trials import FAILURE, Trial
 
 Trials = Mapping[float | None, Mapping[str, Trial]]
 """By α and by method. Recorded measurements have no α."""
@@ -17,6 +17,9 @@ _COLUMNS = {
     "psnr_aligned": ("PSNR aligned", ".2f"),
     "ssim_raw": ("SSIM raw", ".3f"),
     "ssim_aligned": ("SSIM aligned", ".3f"),
+    "error": ("Error", ".3f"),
+    "estimated_error": ("Estimated error", ".3f"),
+    "phase_error": ("Phase error", ".3f"),
     "worst": ("Worst", ".1f"),
     "failures": ("Failed", ".0%"),
     "capped": (f"At {PSNR_CAP:.0f} dB", ".0%"),
@@ -27,7 +30,9 @@ LEGEND = (
     f"PSNR is in dB, and a mean counts an image as at most {PSNR_CAP:.0f}. *Raw* scores an image as it is "
     "returned, and *aligned* after its best twin, shift and global phase. ± is the 95% interval of the mean "
     f"over images. *Worst* is the lowest aligned PSNR, and an image under {FAILURE:.0f} dB has *failed*. "
-    "Times are for an image in a batch."
+    "*Error* is ‖image − truth‖ / ‖truth‖ on complex values, and *estimated error* the method's own estimate "
+    "of it, made without the truth. *Phase error* is the RMS difference of the phases in radians, weighted "
+    "by the truth's magnitude. For these three, lower is better. Times are for an image in a batch."
 )
 
 

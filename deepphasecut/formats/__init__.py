@@ -14,7 +14,6 @@ import numpy as np
 from PIL.Image import DecompressionBombError
 from scipy.io.matlab import MatReadError
 
-from deepphasecut.errors import InputError
 from deepphasecut.formats.frames import Source, Stack, check_size, divide
 from deepphasecut.formats.hdf5 import open_hdf5
 from deepphasecut.formats.matlab import open_matlab
@@ -22,6 +21,7 @@ from deepphasecut.formats.npy import open_npy, open_npz
 from deepphasecut.formats.pictures import open_picture, show_picture, show_tiff
 from deepphasecut.formats.tables import open_table
 from deepphasecut.formats.tiff import open_tiff
+from deepphasecut.runtime.errors import InputError
 
 Reader = Callable[[Source, str | None], AbstractContextManager[Stack]]
 

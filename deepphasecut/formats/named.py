@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from deepphasecut.errors import suggestion
 from deepphasecut.formats.frames import Kind, Stack, Stated, holds_images, stack_of
+from deepphasecut.runtime.errors import suggestion
 
 SMALLEST_SIDE = 5
 """Smaller arrays are metadata, such as an affine matrix."""
 PIXEL_MASK = re.compile(r"pixel_mask(_\d+)?")
 _MASK = re.compile(rf"{PIXEL_MASK.pattern}|mask|valid")
 _DARK = re.compile(r"(data_)?dark")
-_OTHER = re.compile(r"support|flat_?field|data_white|data_error|errors|.*pixel_offset")
+_OTHER = re.compile(r"support|flat_?field|data_white|data_error|errors|uncertainty|.*pixel_offset")
 
 
 def candidates(arrays: Mapping[str, Any]) -> list[str]:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from deepphasecut.errors import InputError
 from deepphasecut.formats import naming, open_stack
 from deepphasecut.formats.axes import SHORTEST_SIDE, arranged
 from deepphasecut.formats.frames import MOST_FRAME_PIXELS, Stack, Stated, sides, stack_of, white_of
 from deepphasecut.formats.named import is_companion
+from deepphasecut.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Exposure:
     dark: np.ndarray | None
     steps: dict[str, str] = field(default_factory=dict)
     """What reading did to the values, for the report."""
+    flat: np.ndarray | None = None
+    """Of the pattern's shape, or of each of a volume's frames."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def open_patterns(
     gamma: float | str | None = None,
     mask: Any = None,
     dark: Any = None,
+    flat: Any = None,
 ) -> Iterator[Recording]:
     """Open a file or an array, and check from the headers that its parts fit together."""
     with ExitStack() as held:
@@ -66,13 +69,15 @@ def open_patterns(
             if gamma != 1 and stack.array.dtype.kind in "iu":
                 stated = replace(stated, saturation=stated.saturation or white_of(stack.array.dtype))
 
-        def beside(what: str, given: Any, own: Stack | None, gamma: Any = None) -> tuple[Any, Stack] | None:
+        def beside(
+            what: str, given: Any, own: Stack | None, gamma: Any = None, axes: int = axes
+        ) -> tuple[Any, Stack] | None:
             where, found = (name, own) if given is None else held.enter_context(opened(given, what))
             if found is None:
                 return None
             with naming(where):
-                found = arranged(found, axes, _fitting(found, shape) or last_axis, gamma)
-            if found.shape[-axes:] != shape:
+                found = arranged(found, axes, _fitting(found, shape[-axes:]) or last_axis, gamma)
+            if found.shape[-axes:] != shape[-axes:]:
                 which = f"Its {what} {found.name}" if given is None else f"The {what} in {where}"
                 raise InputError(f"{name} has patterns of {sides(shape)}. {which} is {sides(found.shape)}.")
             return where, found
@@ -81,11 +86,10 @@ def open_patterns(
         if flags := beside("mask", mask, stated.mask):
             masks = _masks(*flags, axes, count)
             stated = stated if mask is None else replace(stated, marks_bad=flags[1].stated.marks_bad)
-        level = None
-        if darks := beside("dark frame", dark, stated.dark, gamma):
-            level = sum(arrays_of(*darks, axes), np.zeros(shape)) / math.prod(darks[1].shape[:-axes])
+        level = _mean(beside("dark frame", dark, stated.dark, gamma), axes)
+        response = _mean(beside("flat field", flat, None, gamma, axes=2), 2)
         patterns = zip(arrays_of(name, stack, axes), masks, strict=False)
-        exposures = (Exposure(values, stated, marks, level, steps) for values, marks in patterns)
+        exposures = (Exposure(values, stated, marks, level, steps, response) for values, marks in patterns)
         yield Recording(name, stated, count, shape, exposures)
 
 
@@ -113,6 +117,13 @@ def arrays_of(name: Any, stack: Stack, axes: int) -> Iterator[np.ndarray]:
             if array.shape != stack.shape[-axes:]:
                 raise ValueError(f"it has frames of both {sides(stack.shape[-2:])} and {sides(array.shape)}")
             yield array
+
+
+def _mean(found: tuple[Any, Stack] | None, axes: int) -> np.ndarray | None:
+    if found is None:
+        return None
+    shape = found[1].shape
+    return sum(arrays_of(*found, axes), np.zeros(shape[-axes:])) / math.prod(shape[:-axes])
 
 
 def _check_pattern(name: Any, stack: Stack, dataset: str | None, gamma: float | str | None) -> None:

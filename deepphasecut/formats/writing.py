@@ -1,4 +1,4 @@
-"""Writing objects with their supports and their record, one object in memory at a time."""
+"""Writing objects with their supports, uncertainties and record, one object in memory at a time."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -12,10 +12,11 @@ import tifffile
 from numpy.lib import format as npy
 from PIL import Image
 
-from deepphasecut.files import FileForHdf5
 from deepphasecut.formats.conventions import CXI_SUPPORT
+from deepphasecut.runtime.files import FileForHdf5
 
 CXI_VERSION = 160
+_UNCERTAINTY = "{stem}.uncertainty{suffix}"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Series:
 class Contents:
     objects: Series
     supports: Series
+    uncertainties: Series
+    """A standard deviation for each pixel, in the objects' units."""
     record: dict[str, Any]
     """The format's version, the settings, and under "patterns" the evidence for each object."""
 
@@ -45,7 +48,12 @@ def parts_of(path: Path) -> dict[Path, Writer]:
 
 
 def _json(path: Path, contents: Contents) -> None:
-    path.write_text(json.dumps(contents.record, indent=1))
+    path.write_text(_text(contents.record, indent=1))
+
+
+def _text(record: dict[str, Any], indent: int | None = None) -> str:
+    """JSON has no NaN and no infinity, so they become null."""
+    return json.dumps(json.loads(json.dumps(record), parse_constant=lambda _: None), indent=indent)
 
 
 def _npy(path: Path, series: Series) -> None:
@@ -66,6 +74,12 @@ def _png(path: Path, series: Series, shade: Callable[[np.ndarray], np.ndarray]) 
     Image.fromarray(np.round(65535 * shade(item).astype(float)).astype(np.uint16)).save(path, "PNG")
 
 
+def _uncertainty_png(path: Path, contents: Contents) -> None:
+    """It has the grey scale of the object's picture, so that the two can be compared."""
+    (x,) = contents.objects.items()
+    _png(path, contents.uncertainties, lambda deviation: (deviation / (np.abs(x).max() or 1)).clip(max=1))
+
+
 def _brightness(x: np.ndarray) -> np.ndarray:
     return np.abs(x) / (np.abs(x).max() or 1)
 
@@ -78,6 +92,7 @@ def _hdf5(path: Path, contents: Contents) -> None:
     with FileForHdf5(path) as stream, h5py.File(stream, "w") as file:
         _stream(file, "object", contents.objects).attrs["data_space"] = "real"
         _stream(file, "support", contents.supports)
+        _stream(file, "uncertainty", contents.uncertainties)
         _evidence(file, contents.record)
 
 
@@ -87,6 +102,7 @@ def _cxi(path: Path, contents: Contents) -> None:
         file["cxi_version"] = CXI_VERSION
         image = file.create_group("entry_1/image_1")
         data = _stream(image, "data", contents.objects)
+        error = _stream(image, "data_error", contents.uncertainties)
         support = _stream(image, "support", supports)
         flags = Series(
             supports.shape, np.dtype("u4"), lambda: (s.astype("u4") * CXI_SUPPORT for s in supports.items())
@@ -106,7 +122,7 @@ def _cxi(path: Path, contents: Contents) -> None:
             file["entry_1/experiment_identifier"] = names
             for group in (image, file["entry_1/data_1"]):
                 group["experiment_identifier"] = h5py.SoftLink("/entry_1/experiment_identifier")
-            for stored in (data, support, mask):
+            for stored in (data, error, support, mask):
                 stored.attrs["axes"] = ":".join(["experiment_identifier", *"zyx"[-len(shape) :]])
         # NeXus's attributes lead a viewer such as silx to the object. It would misread CXI's own axes.
         file.attrs["default"] = "entry_1"
@@ -132,7 +148,7 @@ def _stream(group: h5py.Group, name: str, series: Series) -> h5py.Dataset:
 
 def _evidence(group: h5py.Group, record: dict[str, Any]) -> None:
     group["record"], group["format"], group["seed"] = (
-        json.dumps(record),
+        _text(record),
         record["format"],
         record["settings"]["seed"],
     )
@@ -145,6 +161,7 @@ def _beside(write: Callable[[Path, Series], None]) -> dict[str, Writer]:
     return {
         "{name}.json": _json,
         "{stem}.support{suffix}": lambda path, contents: write(path, contents.supports),
+        _UNCERTAINTY: lambda path, contents: write(path, contents.uncertainties),
         "{name}": lambda path, contents: write(path, contents.objects),
     }
 
@@ -156,5 +173,6 @@ WRITERS: dict[str, dict[str, Writer]] = {
     ".tif": _beside(_tiff),
     ".tiff": _beside(_tiff),
     ".png": {"{stem}.phase{suffix}": lambda path, contents: _png(path, contents.objects, _turns)}
-    | _beside(lambda path, series: _png(path, series, _brightness)),
+    | _beside(lambda path, series: _png(path, series, _brightness))
+    | {_UNCERTAINTY: _uncertainty_png},
 }

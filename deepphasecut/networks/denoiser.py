@@ -9,13 +9,9 @@ from torch.nn import functional
 
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.physics.operators import per_image
+from deepphasecut.physics.prior import NOISE_RANGE, Denoise
 
-NOISE_RANGE = (0.006, 0.9)
-"""The noise levels that the denoiser learns, for objects at the model's brightness."""
 _STRIDE = 8
-
-Denoise = Callable[[Tensor, Tensor], Tensor]
-"""Takes (images, H, W), and one σ for each image."""
 
 
 class Denoiser(nn.Module):

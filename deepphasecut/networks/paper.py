@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from deepphasecut.errors import InputError
 from deepphasecut.networks.channels import from_channels, to_channels
-from deepphasecut.networks.generators import Effort, Generators
+from deepphasecut.networks.generators import Generators
 from deepphasecut.networks.unet import AttentionUNet
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Constraint, Problem
+from deepphasecut.runtime.errors import InputError
 
 
 class PaperGenerators(Generators):
@@ -23,32 +23,35 @@ class PaperGenerators(Generators):
         self.phase = AttentionUNet(1, 2, width) if "G" in parts else None
         self.refiner = AttentionUNet(2, self.channels, width) if "H" in parts else None
 
-    def pose(self, b: Tensor, shape: tuple[int, ...], valid: Tensor | None) -> Problem:
-        # G's phase has no symmetry, so z is complex even for real objects.
-        operator = Fourier(self.shape)
-        if shape != operator.shape or b.shape[1:] != operator.pattern:
+    def check(self, problem: Problem) -> None:
+        given, own = problem.operator, Fourier(self.shape)
+        if (given.shape, given.pattern) != (own.shape, own.pattern):
             raise InputError(
-                f"This paper model takes only patterns of shape {operator.pattern}, of objects of shape "
-                f"{operator.shape}. It got {tuple(b.shape[1:])} and {shape}."
+                f"This paper model takes only patterns of shape {own.pattern}, of objects of shape "
+                f"{own.shape}. It got {given.pattern} and {given.shape}."
             )
-        if valid is not None:
+        if not problem.likelihood.measured.all():
             raise InputError(
                 "The paper model needs every pixel of b. With valid=, use hio or an unrolled model."
             )
+
+    def pose(self, b: Tensor) -> Problem:
+        # G's phase has no symmetry, so z is complex even for real objects.
+        operator = Fourier(self.shape)
         if self.constraint != "complex":
             b = ((b.square() + operator.mirror(b).square()) / 2).sqrt()
         return Problem.of(operator, self.constraint, b)
 
-    def estimate_spectrum(self, problem: Problem, b: Tensor, valid: Tensor | None, effort: Effort) -> Tensor:
-        if effort.iterations or effort.starts:
-            raise InputError("The paper model is a single pass: it takes neither iterations nor starts.")
+    def estimate_spectrum(self, problem: Problem, seed: int) -> Tensor:
         spectrum = problem.magnitude
         if self.phase is not None:
             # Magnitudes span six decades, and convolutions need neighbouring frequencies side by side.
             centred = torch.fft.fftshift((spectrum + 1e-3).log(), dim=(1, 2))
             spectrum = torch.fft.ifftshift(from_channels(self.phase(to_channels(centred))), dim=(1, 2))
         # The network gives the phase of an object about the origin, which is smooth. This ramp moves it.
-        rows, columns = (torch.fft.fftfreq(2 * side, device=b.device) * (side // 2) for side in self.shape)
+        rows, columns = (
+            torch.fft.fftfreq(2 * side, device=problem.device) * (side // 2) for side in self.shape
+        )
         return spectrum * torch.exp(-2j * math.pi * (rows[:, None] + columns))
 
     def refine(self, problem: Problem, field: Tensor) -> Tensor:

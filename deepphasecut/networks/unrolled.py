@@ -1,22 +1,20 @@
-"""The default model: G iterates with a learned step, and H removes the noise that b ⊙ u puts back."""
+"""The default model: G iterates with a learned denoiser, and H removes the noise that b ⊙ u puts back."""
 
 import torch
 from torch import Tensor
 
 from deepphasecut.networks.channels import from_channels, to_channels
-from deepphasecut.networks.denoiser import NOISE_RANGE, Denoiser
-from deepphasecut.networks.generators import Effort, Generators, scale_of
-from deepphasecut.networks.orientation import upright
-from deepphasecut.networks.search import EXACT, Schedule, Search, finite_or
-from deepphasecut.physics.noise import estimate_noise
+from deepphasecut.networks.denoiser import Denoiser
+from deepphasecut.networks.generators import Generators
+from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier, per_image
+from deepphasecut.physics.prior import NOISE_RANGE, scale_of
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, object_of
+from deepphasecut.solvers.plug_and_play import anneal, finite_or, settle
 
-RECONSTRUCTING = Schedule(starts=3, explore=60, anneal=56, settle=12, thorough=True)
-TRAINING = Schedule(starts=0, explore=24, anneal=12, settle=4, thorough=False)
-ASSUMED_NOISE = 0.01
-"""For a pattern with no redundancy to estimate its noise from: about α = 3."""
+ANNEALING, SETTLING = 12, 4
+"""The iterations of the search in training, which has one start."""
 MOST_ADDED = 1.2
 """To the squared misfit of z's image, as a share of it. That image has fitted about half of the noise."""
 
@@ -31,29 +29,15 @@ class UnrolledGenerators(Generators):
         self.step = Denoiser(self.channels, width)
         self.refiner = Denoiser(self.channels, width)
 
-    def pose(self, b: Tensor, shape: tuple[int, ...], valid: Tensor | None) -> Problem:
-        return Problem.of(
-            Fourier(shape, b.shape[1:], self.constraint != "complex"), self.constraint, b, valid
-        )
+    def pose(self, b: Tensor) -> Problem:
+        shape = [side // 2 for side in b.shape[1:]]
+        return with_noise(Problem.of(Fourier(shape, real=self.constraint != "complex"), self.constraint, b))
 
-    def estimate_spectrum(self, problem: Problem, b: Tensor, valid: Tensor | None, effort: Effort) -> Tensor:
-        schedule = TRAINING if self.training else RECONSTRUCTING
-        schedule = schedule._replace(
-            starts=effort.starts or schedule.starts, anneal=effort.iterations or schedule.anneal
-        )
-        operator = problem.operator
-        noise = estimate_noise(operator, b, valid)
-        unknown, noise = noise.isnan(), noise.nan_to_num(ASSUMED_NOISE)
-        step = self.step.frozen()
-        with torch.no_grad(), torch.autocast(b.device.type, enabled=False):
-            search = Search(step, schedule)
-            x = search(problem, noise, effort.seed)
-            if unknown.any():  # The pattern may as well be clean, which an exact fit would show.
-                clean = search(problem, noise * 0, effort.seed)
-                exact = unknown & (problem.misfit(clean) <= EXACT)
-                x, noise = torch.where(per_image(exact, x), clean, x), noise * ~exact
-            if not self.training and problem.support is None:
-                x = upright(x, step, effort.seed)
+    def estimate_spectrum(self, problem: Problem, seed: int) -> Tensor:
+        operator, noise, step = problem.operator, problem.likelihood.noise.nan_to_num(0), self.step.frozen()
+        with torch.no_grad(), torch.autocast(problem.device.type, enabled=False):
+            x = anneal(problem, step, [seed], ANNEALING, starts=0)
+            x = settle(problem, x, step, SETTLING)
         # Gradients pass through this last denoised projection alone.
         x = finite_or(self.step(object_of(problem, operator.embed(x)), (1.2 * noise).clamp_max(0.1)), x)
         return operator(constrain(problem, x))
@@ -73,7 +57,9 @@ class UnrolledGenerators(Generators):
         fits = problem.misfit(constrain(problem, image)) <= 2 * problem.misfit(constrain(problem, rough))
         return torch.where(per_image(fits, rough), image, rough)
 
-    def rehearse(self, pictures: Tensor, normal: Tensor, quantile: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def denoising_pairs(
+        self, pictures: Tensor, normal: Tensor, quantile: Tensor
+    ) -> list[tuple[Tensor, Tensor]]:
         """Return pictures at the model's brightness, and what the step makes of them under added noise.
 
         There is one pair at full size and one at half, since the step works on the coarse grid too.

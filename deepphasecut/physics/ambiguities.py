@@ -12,6 +12,10 @@ def twin(x: Tensor) -> Tensor:
     return x.flip(tuple(range(1, x.ndim))).conj().resolve_conj()
 
 
+def twin_where(turn: Tensor, x: Tensor) -> Tensor:
+    return torch.where(per_image(turn, x), twin(x), x)
+
+
 def shift(x: Tensor, offsets: Tensor) -> Tensor:
     """Roll each image of a batch by its own row of `offsets`."""
     for axis, offset in enumerate(offsets.unbind(1), start=1):
@@ -41,7 +45,7 @@ def align(x: Tensor, reference: Tensor) -> Tensor:
     (upright, upright_at), (turned, turned_at) = best_match(placed), best_match(twin(placed))
     turn = turned > upright
     offsets = torch.stack(torch.unravel_index(torch.where(turn, turned_at, upright_at), x.shape[1:]), 1)
-    x = shift(torch.where(per_image(turn, x), twin(x), x), offsets)
+    x = shift(twin_where(turn, x), offsets)
     if reference.is_complex() and not x.is_complex():
         return x
     return x * phase((reference * x.conj()).sum(axes, keepdim=True).detach())
@@ -50,3 +54,9 @@ def align(x: Tensor, reference: Tensor) -> Tensor:
 def upright_sign(x: Tensor) -> Tensor:
     """Fix the global phase of each image without a reference: its sum becomes real and non-negative."""
     return x * per_image(phase(x.flatten(1).sum(1)).conj(), x)
+
+
+def nearly_real(x: Tensor) -> Tensor:
+    """Turn each image's global phase so that it is as real as can be, with a non-negative sum."""
+    x = x * per_image(phase(x.square().flatten(1).sum(1)).sqrt().conj(), x)
+    return x * per_image(phase(x.real.flatten(1).sum(1)), x)

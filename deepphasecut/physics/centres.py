@@ -18,18 +18,31 @@ class Symmetry(NamedTuple):
 
 
 def in_corner(amplitude: np.ndarray) -> bool:
-    """Tell whether zero frequency is at index 0. The brightest pixels then wrap around every edge."""
-    for axis, side in enumerate(amplitude.shape):
-        profile = np.moveaxis(amplitude, axis, 0).reshape(side, -1).sum(1)
-        if abs(np.angle(np.fft.fft(profile)[1])) > np.pi / 4:
-            return False
-    return True
+    """Tell whether the data show zero frequency at index 0.
+
+    The brightness then wraps around every edge, by more than speckles would by chance. Or else, as in the
+    flat pattern of a few dots, that pixel stands out as the brightest.
+    """
+    lines = (np.moveaxis(amplitude, axis, 0).reshape(side, -1) for axis, side in enumerate(amplitude.shape))
+    leans = np.array([np.fft.fft(line.sum(1))[1 % len(line)] for line in lines])
+    typical, brightest = np.median(amplitude), amplitude.flat[0] > amplitude.flat[1:].max(initial=0)
+    if (abs(np.angle(leans)) <= np.pi / 4).all():
+        return bool(brightest or (abs(leans) > 3 * typical * np.sqrt(amplitude.size)).all())
+    return bool(brightest and amplitude.flat[0] > 4 * typical)
 
 
-def centroid(intensity: np.ndarray, valid: np.ndarray) -> tuple[float, ...]:
-    """Return the centre at which the object's phase has no overall tilt. Missing pixels are filled in."""
+def centroid(intensity: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centre at which the object's phase has no tilt, and the light's mean distance from it.
+
+    Both have a number for each axis. Missing pixels are filled in.
+    """
     filled = np.where(valid, intensity, local_mean(intensity, valid, 9)).clip(0)
-    return tuple(map(float, ndimage.center_of_mass(filled)))
+    centre, places = ndimage.center_of_mass(filled), np.ix_(*map(np.arange, filled.shape))
+    widths = [
+        (filled * abs(place - index)).sum() / filled.sum()
+        for place, index in zip(places, centre, strict=True)
+    ]
+    return np.array(centre), np.array(widths)
 
 
 def friedel_symmetry(intensity: np.ndarray, valid: np.ndarray) -> Symmetry:

@@ -1,15 +1,19 @@
 """Detector noise: adding it to magnitudes, and estimating it from them."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.operators import Fourier, Operator, energy
+from deepphasecut.physics.likelihood import TINY, Likelihood, total
+from deepphasecut.physics.operators import Fourier, energy, per_image
+from deepphasecut.physics.problem import Problem
 
-AGREEMENT = 1.6
-"""Two estimates of the same noise lie within this factor."""
+ROUNDING = 1e-5
+"""Of the magnitudes. No noise is taken to be less."""
+SIGNIFICANT = 3.0
+"""In standard errors."""
 
 
 def shot_noise(b: Tensor, alpha: float | Tensor, normal: Tensor) -> Tensor:
@@ -30,53 +34,73 @@ def poisson_noise(b: Tensor, photons: float, axes: tuple[int, ...], generator: t
     return (counts * quantum).sqrt().to(b.dtype)
 
 
-def noise_from_oversampling(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
-    """Estimate the standard deviation of each pattern's magnitudes. NaN where the data can't tell.
+def with_noise(problem: Problem, x: Tensor | None = None) -> Problem:
+    """Return the problem with the gain and read variance that its data show, or else with a gain of NaN.
 
-    The autocorrelation of an object of side N vanishes at lags of N and more. So one Fourier coefficient
-    of every line of intensities is pure noise, whose variance is the sum of the line's.
+    The autocorrelation of an object of side N vanishes from lag N on. So those Fourier coefficients of every
+    line of intensities are pure noise, whose variance is the sum of the line's. Lines with gaps, and patterns
+    that are less than twice oversampled, show it once the pattern of a fitted object `x` is taken away.
     """
-
-    def variance(axis: int) -> Tensor:
-        return energy(torch.fft.rfft(b.square(), dim=axis).select(axis, -1))
-
-    return _level_of_lines(operator, b, valid, variance)
-
-
-def asymmetry_of_lines(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
-    """Return what `noise_from_oversampling` would if the differences of Friedel mates were all noise.
-
-    For a real object the two agree, whatever kind of noise it has.
-    """
-    differences = _friedel_variances(operator, b.square(), valid)
-    return _level_of_lines(operator, b, valid, lambda axis: differences.nanmean(axis) * b.shape[axis])
-
-
-def estimate_noise(operator: Operator, b: Tensor, valid: Tensor | None) -> Tensor:
-    """Estimate the noise of each pattern's magnitudes by whatever redundancy it has. NaN if it has none."""
-    noise = noise_from_oversampling(operator, b, valid)
-    if not operator.real_field:
-        return noise
-    # Friedel pairs are many more than lines, so they are more exact, unless the two disagree.
-    # Then the pattern was symmetrized, or the object isn't real.
-    from_pairs = _friedel_variances(operator, b, valid).flatten(1).nanmean(1).sqrt()
-    ratio = asymmetry_of_lines(operator, b, valid) / noise
-    return torch.where(from_pairs.isnan() | (ratio < 1 / AGREEMENT) | (ratio > AGREEMENT), noise, from_pairs)
+    likelihood = problem.likelihood
+    power, light, pixels, samples = _noise_of_lines(problem, x)
+    mean = total(likelihood.intensity.clamp_min(0), likelihood.measured) / total(
+        torch.ones_like(likelihood.intensity), likelihood.measured
+    )
+    # The read variance over the gain, from none at all to so much that the noise is Gaussian.
+    offsets = mean[:, None] * mean.new_tensor([0, *(2.0**power for power in range(-14, 8))])
+    variances = (light[:, None] + offsets[..., None] * pixels[:, None]).clamp_min(TINY)
+    ratios, samples = power[:, None] / variances, samples[:, None]
+    gains = torch.where(samples > 0, ratios, math.nan).nanmedian(2).values
+    for _ in range(3):  # A few lines may hold hot pixels, so none counts for more than chance allows.
+        gains = (ratios.minimum(SIGNIFICANT**2 * gains[..., None]) * samples).sum(2) / samples.sum(2)
+    deviances = ((gains[..., None] * variances).clamp_min(TINY).log() * samples).sum(2)
+    deviances[:, 0] -= SIGNIFICANT**2
+    best = deviances.nan_to_num(math.inf).argmin(1, keepdim=True)
+    gain, offset = gains.gather(1, best)[:, 0], offsets.gather(1, best)[:, 0]
+    found = replace(likelihood, gain=gain, read_variance=gain * offset)
+    if isinstance(problem.operator, Fourier) and not any(problem.operator.offset):
+        # What aliasing adds to the lines is the same at Friedel mates, whose differences then show less.
+        gain = gain * asymmetry(problem.operator, found).nan_to_num(1).clamp_max(1)
+    least = 4 * ROUNDING**2 * mean
+    gain, read_variance = gain.maximum(least), torch.where(gain > least, gain * offset, 0)
+    return replace(problem, likelihood=replace(likelihood, gain=gain, read_variance=read_variance))
 
 
-def _friedel_variances(operator: Operator, values: Tensor, valid: Tensor | None) -> Tensor:
-    variances = (values - operator.mirror(values)).square() / 2
-    return variances if valid is None else torch.where(valid & operator.mirror(valid), variances, math.nan)
+def asymmetry(operator: Fourier, likelihood: Likelihood) -> Tensor:
+    """Return the squared differences of Friedel mates, over those of noise. 1 for a real object."""
+    mates = operator.mirror(likelihood.intensity)
+    paired = likelihood.measured & operator.mirror(likelihood.measured)
+    variance = likelihood.variance_of_pixels()
+    variance = variance + operator.mirror(variance)
+    # Dim pairs differ by noise alone, and would only dilute what a phase shows.
+    level = (likelihood.intensity + mates).clamp_min(0).square()
+    weight = level / ((level + SIGNIFICANT**4 * variance) * variance).clamp_min(TINY)
+    return total(weight * (likelihood.intensity - mates).square(), paired) / total(weight * variance, paired)
 
 
-def _level_of_lines(
-    operator: Operator, b: Tensor, valid: Tensor | None, variance: Callable[[int], Tensor]
-) -> Tensor:
-    """Turn the summed variance of each whole line of intensities into a σ, by shot noise's 4σ²·Σ b²."""
-    levels = [b.new_full((len(b), 1), math.nan)]
-    for axis in operator.axes if isinstance(operator, Fourier) else ():
-        if operator.grid[axis] // 2 >= operator.shape[axis]:
-            level = variance(axis) / (4 * b.square().sum(axis))
-            level = level if valid is None else torch.where(valid.all(axis), level, math.nan)
-            levels.append(level.nan_to_num(math.nan, math.nan).reshape(len(b), -1))
-    return torch.cat(levels, 1).nanmean(1).sqrt()
+def _noise_of_lines(problem: Problem, x: Tensor | None) -> list[Tensor]:
+    """Return each line's squared noise, its light and its pixels, and how many samples the first is from."""
+    operator, likelihood = problem.operator, problem.likelihood
+    measured, errors = likelihood.measured, likelihood.intensity
+    share = measured.to(errors) if likelihood.weight is None else measured / likelihood.weight.clamp_min(TINY)
+    light = errors.clamp_min(0) * share
+    if x is not None:
+        expected = problem.expected(x)
+        errors = (errors - expected) * measured
+    if not isinstance(operator, Fourier):  # Noise is then what the fit leaves, of each pixel.
+        left = (1 - problem.unknowns / measured.flatten(1).sum(1)).clamp_min(0.1)
+        light = light if x is None else (light + expected * share) / 2
+        samples = measured * (light > 0) * (x is not None)
+        return [v.flatten(1) for v in (errors.square() / per_image(left, errors), light, share, samples)]
+    lines = []
+    for axis, side, length in zip(operator.axes, operator.shape, operator.grid, strict=True):
+        first = min(side, length // 2)
+        power = (
+            energy(torch.fft.rfft(errors, dim=axis)).narrow(axis, first, length // 2 + 1 - first).mean(axis)
+        )
+        usable = light.sum(axis) > 0
+        if x is None:  # An object that may be anywhere in the field is taken to be oversampled.
+            usable &= measured.all(axis) & (first == side or side == length)
+        parts = (power, light.sum(axis), share.sum(axis), usable * max(1, length + 1 - 2 * first))
+        lines.append([part.reshape(len(errors), -1) for part in parts])
+    return [torch.cat(parts, 1) for parts in zip(*lines, strict=True)]

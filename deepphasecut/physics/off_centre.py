@@ -9,7 +9,7 @@ from torch import Tensor
 from deepphasecut.physics.operators import Fourier, Operator
 
 
-class OffCentre(Operator):
+class OffCentre(Fourier):
     """A x = F pad(ramp · x), which has zero frequency at index `offset`.
 
     The pixels stay as they were measured, and the object can still be held to be real.
@@ -23,21 +23,32 @@ class OffCentre(Operator):
         offset: Sequence[float],
         beside: Tensor,
     ) -> None:
-        super().__init__(shape, pattern, real, real_field=False)
-        self._plain = Fourier(shape, pattern)
+        super().__init__(shape, pattern, real)
+        self.real_field, self.offset = False, tuple(offset)
         self._ramp = ramp(shape, [part / side for part, side in zip(offset, pattern, strict=True)], beside)
         self._unramp = self._ramp.conj().resolve_conj()
 
+    def resized(self, shape: Sequence[int], pattern: Sequence[int], real: bool) -> Fourier:
+        return OffCentre(shape, pattern, real, self.offset, self._ramp)
+
     def embed(self, x: Tensor) -> Tensor:
-        return self._plain.embed(self._ramp * x)
+        return super().embed(self._ramp * x)
 
     def extract(self, field: Tensor) -> Tensor:
-        x = self._unramp * self._plain.extract(field)
+        x = self._unramp * super().extract(field)
         return x.real if self.real else x
 
     def add_embedded(self, field: Tensor, x: Tensor, weight: float = 1) -> Tensor:
-        self._plain.extract(field).addcmul_(self._ramp, x, value=weight)
+        super().extract(field).addcmul_(self._ramp, x, value=weight)
         return field
+
+    replace_object = Operator.replace_object
+
+
+def fourier(
+    shape: Sequence[int], pattern: Sequence[int], real: bool, offset: Sequence[float], beside: Tensor
+) -> Fourier:
+    return OffCentre(shape, pattern, real, offset, beside) if any(offset) else Fourier(shape, pattern, real)
 
 
 def ramp(shape: Sequence[int], cycles: Sequence[float], beside: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ class Operator(ABC):
     stored pixels count twice: see `total`.
     """
 
-    exposure: Tensor | float = 1.0
+    illumination: Tensor | float = 1.0
     """A diagonal that bounds AᴴA. For Fourier and coded patterns it is all of AᴴA."""
 
     def __init__(self, shape: Sequence[int], pattern: Sequence[int], real: bool, real_field: bool) -> None:
@@ -25,6 +25,8 @@ class Operator(ABC):
         self.pattern = tuple(pattern)
         self.real = real
         self.real_field = real_field
+        self.mated = real_field
+        """Whether the intensity is the same at opposite frequencies."""
         self.axes = tuple(range(-len(self.shape), 0))
         self.pattern_axes = tuple(range(-len(self.pattern), 0))
         self.grid = self.pattern[-len(self.shape) :]
@@ -38,6 +40,11 @@ class Operator(ABC):
     def extract(self, field: Tensor) -> Tensor:
         """Return E⁺ y: the object whose field is nearest."""
 
+    @cached_property
+    @abstractmethod
+    def counterpart(self) -> "Operator":
+        """The same operator for complex objects if this one is for real ones, and the other way round."""
+
     def add_embedded(self, field: Tensor, x: Tensor, weight: float = 1) -> Tensor:
         """Add `weight` · E x to the field, in place."""
         return field.add_(self.embed(x), alpha=weight)
@@ -49,7 +56,7 @@ class Operator(ABC):
 
     def adjoint(self, spectrum: Tensor) -> Tensor:
         """Return Aᴴ Y, or its real part for real objects."""
-        return self.pseudoinverse(spectrum) * self.exposure
+        return self.pseudoinverse(spectrum) * self.illumination
 
     @cached_property
     def single(self) -> "Operator":
@@ -97,9 +104,19 @@ class Fourier(Operator):
         self, shape: Sequence[int], pattern: Sequence[int] | None = None, real: bool = False
     ) -> None:
         super().__init__(shape, pattern or [2 * side for side in shape], real, real_field=real)
+        self.offset = (0.0,) * len(self.shape)
+        """Where zero frequency lies, from index 0."""
         self.support: tuple[EllipsisType | slice, ...] = (..., *(slice(side) for side in self.shape))
         margins = [outer - side for side, outer in zip(self.shape, self.pattern, strict=True)]
         self._padding = [amount for margin in reversed(margins) for amount in (0, margin)]
+
+    def resized(self, shape: Sequence[int], pattern: Sequence[int], real: bool) -> "Fourier":
+        """Return an operator with the same zero frequency, for other objects or patterns."""
+        return Fourier(shape, pattern, real)
+
+    @cached_property
+    def counterpart(self) -> Operator:
+        return self.resized(self.shape, self.pattern, not self.real)
 
     def embed(self, x: Tensor) -> Tensor:
         return torch.nn.functional.pad(x, self._padding)
@@ -123,10 +140,10 @@ class CodedDiffraction(Operator):
     def __init__(self, masks: Tensor, real: bool = False) -> None:
         super().__init__(masks.shape[1:], masks.shape, real, real_field=real and not masks.is_complex())
         self.masks = masks
-        exposure = energy(masks).sum(0)
-        self.lit = bool((exposure > 0).all())
-        self.exposure = exposure.clamp_min(1e-30)
-        self._unmasks = (masks.conj() / self.exposure).resolve_conj()
+        illumination = energy(masks).sum(0)
+        self.lit = bool((illumination > 0).all())
+        self.illumination = illumination.clamp_min(1e-30)
+        self._unmasks = (masks.conj() / self.illumination).resolve_conj()
         self._mask_axis = -masks.ndim
 
     @cached_property
@@ -134,6 +151,10 @@ class CodedDiffraction(Operator):
         """Of the masks. A mask that is a mix of others adds next to nothing."""
         flat = self.masks.flatten(1).to(torch.complex128)
         return int(torch.linalg.matrix_rank(flat @ flat.mH, rtol=1e-10, hermitian=True)) / len(flat)
+
+    @cached_property
+    def counterpart(self) -> Operator:
+        return CodedDiffraction(self.masks, not self.real)
 
     @cached_property
     def single(self) -> Operator:
@@ -155,11 +176,15 @@ class Matrix(Operator):
         self.matrix = matrix.to(matrix.dtype.to_complex())
 
     @cached_property
+    def counterpart(self) -> Operator:
+        return Matrix(self.matrix, self.shape, not self.real)
+
+    @cached_property
     def single(self) -> Operator:
         return Matrix(to_single(self.matrix), self.shape, self.real)
 
     @cached_property
-    def exposure(self) -> float:  # type: ignore[override]
+    def illumination(self) -> float:  # type: ignore[override]
         return float(torch.linalg.matrix_norm(self.matrix, 2)) ** 2
 
     @cached_property

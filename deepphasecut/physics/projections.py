@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from deepphasecut.physics.operators import energy
 from deepphasecut.physics.problem import Problem
 
 
@@ -16,18 +17,24 @@ def phase(values: Tensor) -> Tensor:
     return (values + 1e-30).sgn_()
 
 
-def impose_magnitude(problem: Problem, spectrum: Tensor) -> Tensor:
-    """Return b ⊙ phase(spectrum). Unmeasured pixels keep their values."""
+def impose_magnitude(problem: Problem, spectrum: Tensor, step: Tensor | None = None) -> Tensor:
+    """Return b ⊙ phase(spectrum), or with a `step` the likelihood's proximal step towards it.
+
+    Unmeasured pixels keep their values.
+    """
+    if step is not None:
+        magnitude = problem.folded.proximal(energy(spectrum).sqrt(), step)
+        return phase(spectrum) * magnitude
     magnitude, unmeasured = problem.factors
     imposed = phase(spectrum)
     imposed = imposed * magnitude if imposed.requires_grad else imposed.mul_(magnitude)
     return imposed if unmeasured is None else imposed.addcmul_(spectrum, unmeasured)
 
 
-def project_magnitude(problem: Problem, field: Tensor) -> Tensor:
+def project_magnitude(problem: Problem, field: Tensor, step: Tensor | None = None) -> Tensor:
     """Return the nearest field that has the measured magnitudes, equation 9."""
     operator = problem.operator
-    return operator.inverse(impose_magnitude(problem, operator.transform(field)))
+    return operator.inverse(impose_magnitude(problem, operator.transform(field), step))
 
 
 def constrain(problem: Problem, x: Tensor) -> Tensor:
@@ -58,13 +65,17 @@ def hio_update(problem: Problem, field: Tensor, beta: float = 0.9) -> Tensor:
 
 
 def relaxed_update(
-    problem: Problem, field: Tensor, prior: Callable[[Tensor], Tensor], beta: float
+    problem: Problem,
+    field: Tensor,
+    prior: Callable[[Tensor], Tensor],
+    beta: float,
+    step: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the next field of relaxed reflections (RAAR), and its object d.
 
     d = prior(crop(2p − y)), and y ← β·(pad(d) + y − p) + (1 − β)·p.
     """
     operator = problem.operator
-    projected = project_magnitude(problem, field)
+    projected = project_magnitude(problem, field, step)
     x = constrain(problem, prior(torch.lerp(operator.extract(field), operator.extract(projected), 2.0)))
     return operator.add_embedded(projected.mul_(1 - 2 * beta).add_(field, alpha=beta), x, beta), x

@@ -1,31 +1,40 @@
 """First guesses, made from the measurement alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from deepphasecut.hardware import chunk_size
-from deepphasecut.physics.diagnosis import redundancy
 from deepphasecut.physics.operators import energy, inner, per_image, to_single
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import confine
-from deepphasecut.progress import tracked
+from deepphasecut.runtime.hardware import chunk_size
+from deepphasecut.runtime.progress import tracked
 
+Seed = int | torch.Generator | Sequence[int | torch.Generator]
+"""One for all images, or one for each of an image's independent searches."""
 Attempt = Callable[[Problem, Tensor], tuple[Tensor, Tensor]]
 """Takes a problem and its `random_objects`. Returns objects, and what is to be kept of the best one."""
 
 
-def random_objects(problem: Problem, starts: int, seed: int | torch.Generator) -> Tensor:
-    """Return uniform noise in [0, 1) for a problem that was `repeated` for `starts`.
+def generators(seed: Seed) -> list[torch.Generator]:
+    seeds = seed if isinstance(seed, Sequence) else [seed]
+    return [one if isinstance(one, torch.Generator) else torch.Generator().manual_seed(one) for one in seeds]
+
+
+def random_objects(problem: Problem, starts: int, seed: Seed) -> Tensor:
+    """Return uniform noise in [0, 1) for a problem that was `repeated` for its seeds, and then for `starts`.
 
     All images share the same starts, so that an image's result doesn't depend on its place in a batch.
     """
-    generator = seed if isinstance(seed, torch.Generator) else torch.Generator().manual_seed(seed)
     shape = problem.operator.shape
-    noise = torch.stack([torch.rand(shape, dtype=problem.dtype, generator=generator) for _ in range(starts)])
-    return noise.to(problem.magnitude.device).repeat(len(problem) // starts, *[1] * len(shape))
+    noise = [
+        torch.rand(shape, dtype=problem.dtype, generator=one)
+        for one in generators(seed)
+        for _ in range(starts)
+    ]
+    return torch.stack(noise).to(problem.device).repeat(len(problem) // len(noise), *[1] * len(shape))
 
 
 def scaled_to_fit(problem: Problem, x: Tensor) -> Tensor:
@@ -58,24 +67,24 @@ def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False) -> 
     x = to_single(confine(problem, noise - noise.mean(operator.axes, keepdim=True)))
     operator, previous = operator.single, torch.zeros_like(x)
     # With fewer measurements for each unknown, the leading eigenvalue stands out less.
-    for _ in range(max(16, math.ceil(100 / float(redundancy(problem).min().clamp_min(1))))):
+    for _ in range(max(16, math.ceil(100 / float(problem.redundancy.min().clamp_min(1))))):
         image = to_single(confine(problem, operator.pseudoinverse(operator(x).mul_(weights))))
-        exposed = x * operator.exposure
-        size = inner(exposed, x).clamp_min(1e-30)
-        quarter = per_image(inner(exposed, image) / size, x) * (0.97 / 4)
+        lit = x * operator.illumination
+        size = inner(lit, x).clamp_min(1e-30)
+        quarter = per_image(inner(lit, image) / size, x) * (0.97 / 4)
         length = per_image(size.sqrt(), x)
         x, previous = (image - quarter * (2 * x + quarter * previous)) / length, x / length
     return scaled_to_fit(problem, x.to(problem.dtype))
 
 
-def best_start(problem: Problem, starts: int, seed: int, attempt: Attempt, copies: int = 1) -> Tensor:
+def best_start(problem: Problem, starts: int, seed: Seed, attempt: Attempt, copies: int = 1) -> Tensor:
     """Return what `attempt` keeps of each image's best start. As many starts run at once as suit the device.
 
     `copies` is how many patterns one start holds.
     """
     pixels = len(problem) * copies * math.prod(problem.operator.pattern)
-    at_once = chunk_size(problem.magnitude.device, pixels)
-    generator = torch.Generator().manual_seed(seed)
+    at_once = chunk_size(problem.device, pixels)
+    generator = generators(seed)
     least = best = None
     for first in tracked(range(0, starts, at_once), "Starts"):
         count = min(at_once, starts - first)

@@ -12,6 +12,8 @@ WORST = "{split}/worst_first"
 _SCORES = {
     "psnr_aligned": "PSNR, aligned (dB)",
     "psnr_raw": "PSNR, raw (dB)",
+    "error": "Error",
+    "phase_error": "Phase error (rad)",
     "residual": "Residual",
     "ssim_aligned": "SSIM, aligned",
     "ssim_raw": "SSIM, raw",
@@ -39,6 +41,7 @@ def sections(baselines: Sequence[str]) -> list[Section]:
             "Quality against the baselines",
             "On the validation split. H is the model's image, and G the one before H. "
             f"A mean counts an image as at most {PSNR_CAP:.0f} dB. "
+            "The errors see phase, which PSNR and SSIM don't, and are better when lower. "
             "A “coded” baseline gets patterns through masks, which is an easier problem.",
             [Chart(title, [f"val/{score}/{one}" for one in methods]) for score, title in _SCORES.items()],
         ),

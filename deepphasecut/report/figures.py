@@ -12,9 +12,9 @@ from matplotlib.colors import Normalize
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from deepphasecut.files import replacing
 from deepphasecut.metrics import score_batch
 from deepphasecut.physics.ambiguities import align
+from deepphasecut.runtime.files import replacing
 
 ROWS = 6
 LARGEST_ERROR = 0.2

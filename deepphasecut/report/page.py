@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from deepphasecut.config import Config, flattened
-from deepphasecut.files import replacing
 from deepphasecut.report import charts, curves
 from deepphasecut.report.html import data_uri, render
 from deepphasecut.report.tables import Comparison
 from deepphasecut.report.worst import WorstFirst
+from deepphasecut.runtime.files import replacing
 
 FILE_NAME = "report.html"
 PICTURES = "pictures"

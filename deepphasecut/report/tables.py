@@ -13,9 +13,14 @@ _COLUMNS = {
     "psnr_aligned": ("PSNR\naligned", ".2f"),
     "ssim_raw": ("SSIM\nraw", ".3f"),
     "ssim_aligned": ("SSIM\naligned", ".3f"),
+    "error": ("error", ".3f"),
+    "phase_error": ("phase\nerror", ".3f"),
     "capped": (f"at\n{PSNR_CAP:.0f} dB", ".0%"),
 }
-
+_CAPTION = (
+    f"PSNR in dB. A mean counts an image as at most {PSNR_CAP:.0f} dB. "
+    "The error is relative, and the phase error in radians: lower is better."
+)
 
 Results = Mapping[str, tuple[Mapping[str, float], float | None]]
 """Each method's `Quality` scores, and its seconds for an image where they are known."""
@@ -31,7 +36,7 @@ class Comparison(NamedTuple):
 
 
 def comparison(title: str, results: Results) -> Comparison:
-    columns, caption = _COLUMNS, f"PSNR in dB. A mean counts an image as at most {PSNR_CAP:.0f} dB."
+    columns, caption = _COLUMNS, _CAPTION
     if not all("psnr_raw" in scores for scores, _ in results.values()):
         columns, caption = {"residual": ("residual", ".4f")}, "With no truth, only the fit can be scored."
     rows = []
@@ -47,10 +52,10 @@ def comparison_table(title: str, rows: Results) -> Table:
     """Return the comparison for a terminal."""
     text = comparison(title, rows)
     table = Table(
-        text.headings[0], title=title, caption=text.caption, box=box.SIMPLE_HEAD, pad_edge=False, padding=0
+        text.headings[0], title=title, caption=text.caption, box=box.SIMPLE_HEAD, show_edge=False, padding=0
     )
     for heading in text.headings[1:]:
-        table.add_column(heading, justify="right", min_width=7)
+        table.add_column(heading, justify="right", no_wrap=True)
     for row in text.rows:
         table.add_row(*row)
     return table

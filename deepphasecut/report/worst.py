@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from deepphasecut.files import replacing
+from deepphasecut.runtime.files import replacing
 
 FILE_NAME = "worst.json"
 

@@ -54,7 +54,7 @@ def alternating_ml(
             rest, scaled_to_fit(rest, first[rows] + scaled_to_fit(rest, noise)), iterations, averaging
         )
         misfit, before = rest.relative_misfit(x).nan_to_num(math.inf), least[rows]
-        best[rows] = torch.where(per_image(misfit < before, x), x, best[rows])
+        best[rows] = rest.better(best[rows], x)
         least[rows] = misfit.minimum(before)
         rows = rows[(least[rows] > FITS) & ~((misfit / before - 1).abs() < SAME_FIT)]
     return constrain(problem, upright_sign(best))
@@ -100,8 +100,8 @@ def half_step(
     gradient = confine(problem, operator.adjoint(problem.weigh(problem.intensity - explained) * spectrum))
 
     curvature = operator.total(energy(spectrum)) / math.prod(operator.pattern)
-    size = inner(gradient, gradient / operator.exposure).sqrt().clamp_min(1e-30)
-    error = size / (curvature * inner(fixed, fixed * operator.exposure).sqrt()).clamp_min(1e-30)
+    size = inner(gradient, gradient / operator.illumination).sqrt().clamp_min(1e-30)
+    error = size / (curvature * inner(fixed, fixed * operator.illumination).sqrt()).clamp_min(1e-30)
     if accuracy is None:
         # Below rounding, steps would run away along the global phase, which the equations don't hold.
         accuracy = (error * error.clamp(1e-4, 0.1)).clamp_min(max(1e-12, 2 * torch.finfo(size.dtype).eps))
@@ -120,7 +120,7 @@ def half_step(
         return x if inside is None else x * inside
 
     scale = per_image(size, start)
-    step = _conjugate_gradients(normal, to_single(gradient / scale), single.exposure, accuracy / error)
+    step = _conjugate_gradients(normal, to_single(gradient / scale), single.illumination, accuracy / error)
     return start + scale * step, accuracy
 
 

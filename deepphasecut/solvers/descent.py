@@ -10,7 +10,7 @@ from deepphasecut.physics.operators import inner, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain
 from deepphasecut.physics.starts import best_start, spectral_start
-from deepphasecut.progress import tracked
+from deepphasecut.runtime.progress import tracked
 
 SETTLED = 1e-6
 """The stop of the alternating-ML paper: a relative change below this."""

@@ -46,7 +46,7 @@ def _iterates(problem: Problem, factor: Tensor) -> Iterator[Tensor]:
     while True:
         errors = lifted_intensity(spectra) - problem.intensity[:, None]
         gradient = confined(problem, operator.adjoint(weights * errors * spectra))
-        descent = gradient / operator.exposure
+        descent = gradient / operator.illumination
         turn = (inner(descent, gradient - earlier) / size).nan_to_num(0, 0).clamp_min(0)
         direction = per_image(turn, factor) * direction - descent
         earlier, size = gradient, inner(descent, gradient)

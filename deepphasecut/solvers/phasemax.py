@@ -22,14 +22,14 @@ def phasemax(
 
 
 def iterates(problem: Problem, anchor: Tensor) -> Iterator[Tensor]:
-    """Take the primal-dual steps of Chambolle and Pock, preconditioned by the exposure."""
+    """Take the primal-dual steps of Chambolle and Pock, preconditioned by the illumination."""
     operator = problem.operator
-    pull = PULL * anchor * torch.as_tensor(operator.exposure).mean()
+    pull = PULL * anchor * torch.as_tensor(operator.illumination).mean()
     x, dual = anchor, torch.zeros_like(operator(anchor))
     measured = 1 if problem.weight is None else problem.weight > 0
     wanted = operator.total(problem.weigh(problem.magnitude.square()))
     while True:
-        change = confine(problem, (pull - operator.adjoint(dual)) / operator.exposure)
+        change = confine(problem, (pull - operator.adjoint(dual)) / operator.illumination)
         x = x + change
         spectrum = operator(x + change)
         dual += spectrum

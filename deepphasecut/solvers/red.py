@@ -7,14 +7,14 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.operators import CodedDiffraction, Fourier, energy, per_image
+from deepphasecut.physics.noise import with_noise
+from deepphasecut.physics.operators import CodedDiffraction, Fourier, per_image
+from deepphasecut.physics.prior import Denoise, Prior
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, object_of
 from deepphasecut.solvers.descent import run
 from deepphasecut.solvers.projections import project
 
-Denoise = Callable[[Tensor, Tensor], Tensor]
-"""Takes objects of RMS 0.5, which is that of a picture in [0, 1], and one σ for each."""
 LEVELS = (50 / 255, 40 / 255, 20 / 255, 10 / 255)
 STRENGTH = 33.0
 """λ is this times the noise."""
@@ -25,7 +25,6 @@ def prdeep(
     problem: Problem,
     *,
     denoiser: Denoise,
-    noise: Tensor,
     iterations: int = 200,
     starts: int = 3,
     seed: int = 0,
@@ -38,7 +37,7 @@ def prdeep(
     for number in range(starts if plain else 1):  # With masks, every start leads to one answer.
         x = _start(problem, HIO_STARTS if plain else 1, seed + number)
         for level in LEVELS:
-            pull = _prior(problem, x, denoiser, noise, level)
+            pull = _prior(problem, x, denoiser, level)
             x = run(_accelerated(problem, x, pull), iterations, len(x), settled=2e-3)
         runs.append(x)
     x = torch.stack(runs, 1).flatten(0, 1)
@@ -57,7 +56,6 @@ def on_red(
     problem: Problem,
     *,
     denoiser: Denoise,
-    noise: Tensor,
     iterations: int = 200,
     starts: int = 10,
     seed: int = 0,
@@ -66,14 +64,14 @@ def on_red(
     x = _start(problem, starts, seed)
     level = LEVELS[2 if isinstance(problem.operator, Fourier) else 3]
     share = 0.5 if isinstance(problem.operator, CodedDiffraction) else 1  # of the data in a step
-    pull = _prior(problem, x, denoiser, noise, level, share * STRENGTH)
+    pull = _prior(problem, x, denoiser, level, share * STRENGTH)
 
     def iterates(x: Tensor) -> Iterator[Tensor]:
         generator = torch.Generator().manual_seed(seed)
         while True:
             part = _random_half(problem, generator)
             change = object_of(part, part.operator.embed(x)) - x
-            x = pull(x + change * part.operator.exposure / problem.operator.exposure)
+            x = pull(x + change * part.operator.illumination / problem.operator.illumination)
             yield x
 
     return run(iterates(x), iterations, len(x), settled=1e-3)
@@ -91,21 +89,20 @@ def _random_half(problem: Problem, generator: torch.Generator) -> Problem:
     if not isinstance(operator, CodedDiffraction):
         return problem
     chosen = torch.randperm(len(operator.masks), generator=generator)[::2].to(operator.masks.device)
-    return replace(
-        problem,
-        operator=CodedDiffraction(operator.masks[chosen], operator.real),
-        magnitude=problem.magnitude[:, chosen],
-        weight=None if problem.weight is None else problem.weight[:, chosen],
+    likelihood = problem.likelihood
+    half = problem.given(
+        intensity=likelihood.intensity[:, chosen],
+        weight=None if likelihood.weight is None else likelihood.weight[:, chosen],
     )
+    return replace(half, operator=CodedDiffraction(operator.masks[chosen], operator.real))
 
 
 def _prior(
-    problem: Problem, x: Tensor, denoiser: Denoise, noise: Tensor, level: float, strength: float = STRENGTH
+    problem: Problem, x: Tensor, denoiser: Denoise, level: float, strength: float = STRENGTH
 ) -> Callable[[Tensor], Tensor]:
     """Return RED's proximal step, (x + λ·D(x))/(1 + λ), for objects as bright as x."""
-    scale = (2 * energy(x).flatten(1).mean(1).sqrt()).clamp_min(1e-30)
-    noise = torch.where(noise.isnan(), problem.misfit(x), noise)
-    noise = noise / (scale * torch.as_tensor(problem.operator.exposure).mean().sqrt())
-    weight = per_image(strength * noise, x)
-    sigma, scale = (1.5 * noise).clamp_min(level), per_image(scale, x)
-    return lambda x: constrain(problem, (x + weight * scale * denoiser(x / scale, sigma)) / (1 + weight))
+    prior = Prior.of(denoiser, problem, x)
+    noise = with_noise(problem, x).likelihood.noise
+    noise = noise / (prior.scale * torch.as_tensor(problem.operator.illumination).mean().sqrt())
+    weight, sigma = per_image(strength * noise, x), (1.5 * noise).clamp_min(level)
+    return lambda x: constrain(problem, (x + weight * prior(x, sigma)) / (1 + weight))

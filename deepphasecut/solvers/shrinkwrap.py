@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.diagnosis import redundancy
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, project_magnitude
@@ -39,7 +38,7 @@ FEWEST_EQUATIONS = 1.5
 
 class Wrapped(NamedTuple):
     x: Tensor
-    support: Tensor
+    support: Tensor | None
     history: Tensor
     """The residual at each update, shaped (rows, updates)."""
 
@@ -73,6 +72,7 @@ def shrinkwrap(
         x, support, _ = run(
             trials, random_start(trials, noise), schedule or default_schedule(iterations), sigmas
         )
+        assert support is not None
         return x, torch.stack([x, support.to(x.dtype)], 1)
 
     x, support = best_start(problem, starts, seed, attempt).unbind(1)
@@ -84,14 +84,13 @@ def run(
     field: Tensor,
     schedule: Schedule,
     sigmas: tuple[float, float] | None = SIGMAS,
-    thresholds: tuple[float, float] = THRESHOLDS,
+    thresholds: tuple[float, float | Tensor] = THRESHOLDS,
 ) -> Wrapped:
     """Follow a schedule from `problem.support`, which is updated every 20 iterations but for the last.
 
     Without `sigmas` the support stays. The threshold falls as the fit improves, so that the faint
     parts of an object return once they stand out from the noise.
     """
-    assert problem.support is not None
     support, history, seen = problem.support, [], None
     rounds = [
         (name, min(BETWEEN_UPDATES, count - done))
@@ -105,17 +104,16 @@ def run(
         x = constrain(problem, unconfined)
         residual, systematic = _residuals(problem, x)
         history.append(residual)
-        if sigmas is None or number == len(rounds) - 1:
+        if sigmas is None or support is None or number == len(rounds) - 1:
             continue
 
         narrowed = min(1, number / (ANNEALING * len(rounds)))
         sigma = sigmas[0] * (sigmas[1] / sigmas[0]) ** narrowed
         least, greatest = thresholds
         least = least if sigma <= sigmas[1] * 1.001 else max(least, LEAST_WHILE_ANNEALING)
-        equations = redundancy(problem)
-        cut = unbiased(torch.maximum(OF_NOISE * residual, OF_ERROR * systematic), equations).clamp(
-            least, greatest
-        )
+        equations = problem.redundancy
+        cut = unbiased(torch.maximum(OF_NOISE * residual, OF_ERROR * systematic), equations)
+        cut = cut.clamp_min(least).clamp_max(greatest)
         area = support.flatten(1).sum(1)
         most = area * (equations / FEWEST_EQUATIONS).clamp_max(GROWTH)
         magnitude = energy(unconfined).sqrt()
@@ -130,7 +128,7 @@ def run(
 def _residuals(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
     """Return the residual, and the part of it that neighbouring pixels share, as noise doesn't."""
     operator = problem.operator
-    errors = problem.weigh(energy(operator(x)).sqrt() - problem.magnitude)
+    errors = problem.weigh(problem.errors(x))
     power = operator.total(problem.weigh(problem.magnitude.square())).clamp_min(1e-30)
     whole, shared = (operator.total(errors * errors.roll(by, operator.axes[0])) / power for by in (0, 1))
     return whole.sqrt(), shared.clamp_min(0).sqrt()
@@ -142,3 +140,7 @@ def unbiased(residual: Tensor, equations: Tensor) -> Tensor:
     This is generalised cross-validation. It lets supports of different sizes compete.
     """
     return residual / (1 - 1 / equations).clamp_min(0.05)
+
+
+def score(problem: Problem, x: Tensor) -> Tensor:
+    return unbiased(problem.relative_misfit(x), problem.redundancy)

@@ -26,7 +26,7 @@ def iterates(problem: Problem, x: Tensor) -> Iterator[Tensor]:
     """
     operator = problem.operator
     mean_intensity = operator.total(problem.magnitude.square()) / math.prod(operator.pattern)
-    unit = 1 / (mean_intensity * torch.as_tensor(operator.exposure).mean()).clamp_min(1e-30)
+    unit = 1 / (mean_intensity * torch.as_tensor(operator.illumination).mean()).clamp_min(1e-30)
 
     def loss_and_gradient(x: Tensor) -> tuple[Tensor, Tensor]:
         spectrum = operator(x)

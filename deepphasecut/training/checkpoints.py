@@ -14,12 +14,12 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from deepphasecut import weights
 from deepphasecut.datamodules import UnpairedData
-from deepphasecut.errors import InputError
-from deepphasecut.files import replacing
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.networks import weights
 from deepphasecut.report.failures import dispensable
+from deepphasecut.runtime.errors import InputError
+from deepphasecut.runtime.files import replacing
 from deepphasecut.training.metrics_file import MetricsFile
 
 FORMAT = 1

@@ -21,8 +21,8 @@ from lightning.pytorch.plugins.precision import MixedPrecision
 from lightning.pytorch.strategies import DDPStrategy
 
 from deepphasecut.config import Config
-from deepphasecut.errors import InputError
-from deepphasecut.hardware import has_fast_bfloat16, keep_freed_memory
+from deepphasecut.runtime.errors import InputError
+from deepphasecut.runtime.hardware import has_fast_bfloat16, keep_freed_memory
 from deepphasecut.training.checkpoints import AtomicCheckpointIO
 
 PATIENCE = timedelta(hours=12)

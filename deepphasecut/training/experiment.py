@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from deepphasecut.config import DEFAULTS
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 _GROUPS = {name.partition(".")[0] for name in DEFAULTS if "." in name}
 

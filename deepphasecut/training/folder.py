@@ -11,9 +11,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from deepphasecut.config import DEFAULTS, Config, flattened
-from deepphasecut.errors import InputError
-from deepphasecut.files import PARTIAL, replacing
-from deepphasecut.layouts import data_root
+from deepphasecut.runtime.errors import InputError
+from deepphasecut.runtime.files import PARTIAL, replacing
+from deepphasecut.runtime.layouts import data_root
 
 FORMAT = 1
 CONFIG = "config.yaml"

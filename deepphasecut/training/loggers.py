@@ -12,12 +12,12 @@ from typing import Literal
 import wandb
 from lightning.pytorch.loggers import WandbLogger
 
-from deepphasecut import weights
 from deepphasecut.config import Config
-from deepphasecut.files import replacing
+from deepphasecut.networks import weights
 from deepphasecut.report import page
 from deepphasecut.report.charts import AXIS
 from deepphasecut.report.failures import dispensable, warn
+from deepphasecut.runtime.files import replacing
 from deepphasecut.training.folder import UNSENT, WANDB, sweep_trial
 from deepphasecut.training.offline import last_batch
 

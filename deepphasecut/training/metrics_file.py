@@ -9,9 +9,9 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
-from deepphasecut.files import replacing
 from deepphasecut.report.charts import THROUGHPUT
 from deepphasecut.report.curves import Curve
+from deepphasecut.runtime.files import replacing
 
 
 def metrics_files(folder: Path, resumed_at: int) -> tuple[list[Logger], Mapping[str, Curve]]:

@@ -6,7 +6,6 @@ import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 
-from deepphasecut import weights
 from deepphasecut.callbacks.baselines import Baselines
 from deepphasecut.callbacks.reconstructions import Reconstructions
 from deepphasecut.callbacks.report import Report
@@ -14,9 +13,10 @@ from deepphasecut.callbacks.throughput import Throughput
 from deepphasecut.callbacks.worst import WorstImages
 from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES, UnpairedData
-from deepphasecut.errors import InputError
 from deepphasecut.module import DeepPhaseCut
+from deepphasecut.networks import weights
 from deepphasecut.report import page
+from deepphasecut.runtime.errors import InputError
 from deepphasecut.training.checkpoints import BEST_WEIGHTS, Checkpoints, Resumed, resume_point
 from deepphasecut.training.cluster import Placement, make_trainer, requeue
 from deepphasecut.training.folder import claimed, run_folder, write_config

@@ -3,9 +3,9 @@
 import rich
 import torch
 
-from deepphasecut import weights
 from deepphasecut.callbacks.baselines import CODED, MASKS, Baselines, compare
 from deepphasecut.callbacks.report import Report
+from deepphasecut.networks import weights
 from deepphasecut.report import page
 from deepphasecut.report.figures import reconstruction_sheet, save_png
 from deepphasecut.report.tables import comparison, comparison_table

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from deepphasecut.arrays import (
+from deepphasecut.api.arrays import (
     Array,
     check_count,
     check_level,
@@ -15,9 +17,9 @@ from deepphasecut.arrays import (
     to_matrix,
     to_tensor,
 )
-from deepphasecut.errors import InputError
 from deepphasecut.physics.noise import gaussian_noise, poisson_noise, shot_noise
 from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator
+from deepphasecut.runtime.errors import InputError
 
 
 def measure(
@@ -35,7 +37,7 @@ def measure(
 
     Args:
         x: Objects, real or complex. Leading axes are a batch.
-        alpha: prDeep's shot noise, for images in [0, 1].
+        alpha: prDeep's shot noise, for images in [0, 1]. 8-bit and 16-bit ones count by their white.
         photons: The expected Poisson count of each pattern.
         sigma: Gaussian noise on the intensities.
         masks: (K, *shape), for coded diffraction.
@@ -74,5 +76,24 @@ def measure(
         b = poisson_noise(b, photons, operator.axes[-len(operator.pattern) :], generator)
     elif alpha or sigma:
         normal = torch.empty_like(b).normal_(generator=generator)
-        b = shot_noise(b, alpha, normal) if alpha else gaussian_noise(b, levels["sigma"], normal)
+        b = (
+            shot_noise(b, alpha * _white(x, objects), normal)
+            if alpha
+            else gaussian_noise(b, levels["sigma"], normal)
+        )
     return like(x, b)
+
+
+def _white(x: Array, objects: Tensor) -> float:
+    """Return the value that stands for 1 in a picture of x's type."""
+    if isinstance(x, Tensor) and (x.is_floating_point() or x.is_complex()):
+        return 1
+    dtype = np.asarray(x.new_empty(0).cpu() if isinstance(x, Tensor) else x).dtype
+    if dtype.kind not in "iu" or objects.abs().max() <= 1:
+        return 1
+    if dtype.kind == "i" or dtype.itemsize > 2:
+        raise InputError(
+            f"alpha is for pictures in [0, 1], and x holds {dtype} values, whose white is unknown. "
+            "Divide x by its white level, or give photons=."
+        )
+    return np.iinfo(dtype).max

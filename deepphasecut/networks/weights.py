@@ -8,10 +8,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialize
 
-from deepphasecut.errors import InputError, check_choice, suggestion
-from deepphasecut.files import replacing
 from deepphasecut.networks import MODELS, Generators
 from deepphasecut.physics.problem import CONSTRAINTS
+from deepphasecut.runtime.errors import InputError, check_choice, suggestion
+from deepphasecut.runtime.files import replacing
 
 FORMAT = 1
 FILE_NAME = "model.safetensors"
@@ -49,7 +49,7 @@ def load(path: str | os.PathLike[str]) -> Generators:
 
 
 def load_shipped(name: str) -> Generators:
-    model = _read(Path(__file__).parent / "shipped" / f"{name}.safetensors")
+    model = _read(Path(__file__).parents[1] / "shipped" / f"{name}.safetensors")
     model.shipped_as = name
     return model
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
-from deepphasecut.errors import InputError, InUseError, WriteError
+from deepphasecut.runtime.errors import InputError, InUseError, WriteError
 
 Contents = TypeVar("Contents")
 

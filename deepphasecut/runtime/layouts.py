@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 MARK = "SIMULATED.txt"
 """The file by which a folder says that its data are simulated."""

@@ -7,9 +7,9 @@ from typing import Any
 from scipy.special import stdtrit
 from torch import Tensor
 
-from deepphasecut.methods import Method
+from deepphasecut.api.reconstruction import reconstruct
 from deepphasecut.metrics import PSNR_CAP, SCORES, score_batch
-from deepphasecut.reconstruction import reconstruct
+from deepphasecut.search.plan import Method
 
 FAILURE = 20.0
 """An image under this many dB, aligned, has failed."""
@@ -19,7 +19,7 @@ FAILURE = 20.0
 class Trial:
     images: Tensor
     scores: dict[str, Tensor]
-    """One value for each image. Without a truth there are only `residual` and `converged`."""
+    """One value for each image. Without a truth, only `estimated_error`, `residual` and `converged`."""
     seconds: float
     """For each image."""
 
@@ -45,6 +45,5 @@ def run_trial(method: Method | None, b: Tensor, x: Tensor | None, **options: Any
     images = result.image.cpu()
     seconds = (time.perf_counter() - start) / len(b)
     scores = {} if x is None else score_batch(images, x.cpu())
-    return Trial(
-        images, scores | {"residual": result.residual.cpu(), "converged": result.converged.cpu()}, seconds
-    )
+    own = {"estimated_error": result.error, "residual": result.residual, "converged": result.converged}
+    return Trial(images, scores | {name: values.cpu() for name, values in own.items()}, seconds)

@@ -1,45 +1,55 @@
 """The user's measurement, checked and brought to one form."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from deepphasecut.arrays import Array, finite, object_shape, to_masks, to_matrix, to_shape, to_tensor
-from deepphasecut.errors import InputError, check_choice
-from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator, per_image
-from deepphasecut.physics.problem import Constraint, Problem, take_rows
+from deepphasecut.api.arrays import (
+    Array,
+    check_not_colour,
+    finite,
+    object_shape,
+    to_masks,
+    to_matrix,
+    to_shape,
+    to_tensor,
+)
+from deepphasecut.physics.ambiguities import shift
+from deepphasecut.physics.centres import in_corner
+from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator, energy, per_image
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.supports import bounds, fullest_window
+from deepphasecut.runtime.errors import InputError, check_choice
+from deepphasecut.search.pipeline import in_units, on_objects
+from deepphasecut.search.result import Result
 
 MOST_PIXELS = 2**27
 """The largest measurement of one object: 512³, or about 11,500²."""
 KINDS = ("amplitude", "intensity")
+ORIGINS = ("corner", "middle")
 Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Patterns:
-    signed: Tensor
-    """One row of magnitudes for each image, scaled to a peak of 1 so that no unit can overflow.
-
-    They are 0 where unmeasured, and negative where the intensity is.
-    """
+    problem: Problem
+    """With each pattern scaled to a peak of 1, so that no unit can overflow."""
     scale: Tensor
-    """What takes each answer back to the user's units."""
-    valid: Tensor | None
-    support: Tensor | None
-    object_magnitude: Tensor | None
-    operators: Callable[[bool], Operator]
-    """Returns the operator for real objects, or for complex ones."""
+    """What takes each pattern's magnitudes back to the user's units."""
+    strength: Tensor | float
+    """The peak of the masks or the matrix, which the problem has at 1 too."""
     frame: Shape
     """The shape of the user's objects."""
     box: tuple[slice, ...]
     """The part of the frame that is solved for. Outside it the support is empty."""
     batch: Shape
     unknown_support: bool
+    assumed_shape: bool
 
     @classmethod
     def checked(
@@ -52,8 +62,13 @@ class Patterns:
         matrix: Array | None = None,
         object_magnitude: Array | None = None,
         kind: str = "amplitude",
+        origin: str | None = None,
     ) -> Self:
         check_choice("kind", kind, KINDS)
+        if origin is not None:
+            check_choice("origin", origin, ORIGINS)
+            if matrix is not None:
+                raise InputError("origin= is for Fourier magnitudes. A matrix's rows have no zero frequency.")
         if unknown := isinstance(support, str):
             check_choice("support", support, ["auto"])
             if not (masks is None and matrix is None and object_magnitude is None):
@@ -68,7 +83,7 @@ class Patterns:
             known = object_magnitude if support is None else support
             shape = None if known is None else to_tensor("support or object_magnitude", known).shape[-2:]
         system: Tensor | None
-        operators: Callable[[bool], Operator]
+        operator: Operator
         if matrix is not None:
             system, frame = to_matrix(matrix, values, shape)
             pattern: Shape = (len(system),)
@@ -96,23 +111,28 @@ class Patterns:
             )
         scale = values.flatten(1).amax(1).clamp_min(0)
         values = values / per_image(torch.where(scale > 0, scale, 1), values)
+        if matrix is None:
+            # Masks scatter the light, so the brightness of their patterns shows nothing.
+            offsets = _to_the_corner(values, len(frame), origin or (None if masks is None else "corner"))
+            if offsets.any():
+                values, measured = (
+                    shift(values, offsets),
+                    None if measured is None else shift(measured, offsets),
+                )
 
         inside = None if support is None else _flags("support", support, batch, frame, values)
-        box = tuple(slice(0, side) for side in frame)
+        box, peak = tuple(slice(0, side) for side in frame), values.new_ones(())
         if system is None:
             if inside is not None and object_magnitude is None:
-                box = _bounds(inside.any(0))
+                box = bounds(inside.any(0))
                 inside = inside[(slice(None), *box)]
-            operators = partial(Fourier, [part.stop - part.start for part in box], pattern)
+            operator = Fourier(pattern if unknown else [part.stop - part.start for part in box], pattern)
         else:
             peak = system.abs().max()
             if peak == 0:
                 name = "masks" if matrix is None else "matrix"
                 raise InputError(f"{name} is all zero, so b says nothing of the object.")
-            system, scale = system / peak, scale / peak
-            operators = (
-                partial(CodedDiffraction, system) if matrix is None else partial(Matrix, system, frame)
-            )
+            operator = CodedDiffraction(system / peak) if matrix is None else Matrix(system / peak, frame)
 
         moduli = None
         if object_magnitude is not None:
@@ -120,32 +140,47 @@ class Patterns:
             if moduli.is_complex() or (moduli < 0).any():
                 raise InputError("object_magnitude is complex or negative, but must be abs(x).")
             moduli = _rows("object_magnitude", moduli.to(values), batch, frame)
-            moduli = moduli / per_image(torch.where(scale > 0, scale, 1), moduli)
+            moduli = peak * moduli / per_image(torch.where(scale > 0, scale, 1), moduli)
         inside = None if inside is None or inside.all() else inside
-        return cls(values, scale, measured, inside, moduli, cache(operators), frame, box, batch, unknown)
+        problem = replace(
+            Problem.of(operator, "complex", values, measured), support=inside, object_magnitude=moduli
+        )
+        assumed = shape is None and system is None and not unknown
+        return cls(problem, scale, peak, frame, box, batch, unknown, assumed)
 
-    def __len__(self) -> int:
-        return len(self.signed)
+    def restored(self, result: Result) -> Result:
+        """Return a result in the user's units and frame."""
+        result = in_units(result, self.scale, self.strength)
+        offsets = (
+            fullest_window(energy(result.image / per_image(self.scale, result.image)), self.frame)
+            if self.unknown_support
+            else None
+        )
 
-    def __getitem__(self, rows: slice | Tensor) -> Self:
-        return take_rows(self, rows)
+        def framed(values: Tensor) -> Tensor:
+            rows = values.reshape(-1, *values.shape[-len(self.frame) :])
+            if offsets is not None:
+                rows = shift(rows, -offsets.repeat_interleave(len(rows) // len(offsets), 0))[
+                    (slice(None), *self.box)
+                ]
+            whole = rows.new_zeros(len(rows), *self.frame)
+            whole[(slice(None), *self.box)] = rows
+            return whole.view(*values.shape[: -len(self.frame)], *self.frame)
 
-    @property
-    def b(self) -> Tensor:
-        return self.signed.clamp_min(0)
+        return on_objects(result, framed)
 
-    def operator(self, constraint: Constraint) -> Operator:
-        return self.operators(constraint != "complex")
 
-    def problem(self, constraint: Constraint) -> Problem:
-        problem = Problem.of(self.operator(constraint), constraint, self.signed, self.valid)
-        return replace(problem, support=self.support, object_magnitude=self.object_magnitude)
-
-    def framed(self, solved: Tensor) -> Tensor:
-        """Return rows on the `box` in the user's frame and batch."""
-        whole = solved.new_zeros(len(solved), *self.frame)
-        whole[(slice(None), *self.box)] = solved
-        return whole.view(*self.batch, *self.frame)
+def _to_the_corner(b: Tensor, axes: int, origin: str | None) -> Tensor:
+    """Return the shifts that take each pattern's zero frequency to index 0."""
+    offsets = torch.tensor(
+        [[-(side // 2) * (b.ndim - 1 - axis <= axes) for axis, side in enumerate(b.shape[1:])]]
+    )
+    middle = [origin == "middle"] * len(b)
+    if origin is None:
+        middle = [
+            not in_corner(one) and in_corner(np.fft.ifftshift(one)) for one in b.clamp_min(0).cpu().numpy()
+        ]
+    return (offsets * torch.tensor(middle)[:, None]).to(b.device)
 
 
 def _geometry(b: Tensor, shape: Sequence[int] | int | None, masks: Tensor | None) -> tuple[Shape, Shape]:
@@ -162,6 +197,7 @@ def _geometry(b: Tensor, shape: Sequence[int] | int | None, masks: Tensor | None
             )
         return tuple(masks.shape[1:]), tuple(masks.shape)
     if shape is None:
+        check_not_colour("b", found, (3, 4, 6, 8))
         if len(found) < 2 or found[-1] % 2 or found[-2] % 2:
             raise InputError(
                 f"b has shape {found}. Without shape=, the object is 2-D and half the size of b, "
@@ -193,8 +229,3 @@ def _rows(name: str, values: Tensor, batch: Shape, shape: Shape) -> Tensor:
         raise InputError(
             f"{name} has shape {tuple(values.shape)}, but must fit {(*batch, *shape)}."
         ) from error
-
-
-def _bounds(support: Tensor) -> tuple[slice, ...]:
-    """Return the smallest box around a support. What lies outside it then counts as oversampling."""
-    return tuple(slice(int(places.min()), int(places.max()) + 1) for places in support.nonzero(as_tuple=True))

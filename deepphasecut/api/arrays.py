@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepphasecut.errors import InputError
+from deepphasecut.runtime.errors import InputError
 
 # An array, a tensor or nested lists. What comes back is of the kind that went in.
 Array = Any
@@ -88,11 +88,21 @@ def to_shape(shape: Sequence[int] | int) -> tuple[int, ...]:
 def object_shape(name: str, images: Tensor, shape: Sequence[int] | int | None) -> tuple[int, ...]:
     """Return the spatial axes of `images`: `shape` if it is given, and else the last two."""
     if shape is None:
+        check_not_colour(name, images.shape)
         return tuple(images.shape[-2:])
     sides = to_shape(shape)
     if images.shape[-len(sides) :] != sides:
         raise InputError(f"{name} has shape {tuple(images.shape)}, which doesn't end in {sides}.")
     return sides
+
+
+def check_not_colour(name: str, shape: Sequence[int], channels: Sequence[int] = (3, 4)) -> None:
+    """Refuse to take the rows of a colour picture for a batch of thin images."""
+    if len(shape) >= 3 and shape[-1] in channels and min(shape[-3:-1]) > 2 * shape[-1]:
+        raise InputError(
+            f"{name} has shape {tuple(shape)}, which looks like colour on the last axis. Turn it to grey, or "
+            "move the channels to the front to treat each alone. If it is not colour, give shape=."
+        )
 
 
 def check_count(name: str, value: int | None, least: int = 1) -> None:

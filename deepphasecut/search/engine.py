@@ -1,0 +1,283 @@
+"""The order in which hypotheses are tried.
+
+The simplest comes first. An image that it fits to the noise is done. For the others, each further hypothesis
+is a rival, which stays only where it predicts the free pixels better.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics import instrument
+from deepphasecut.physics.ambiguities import nearly_real
+from deepphasecut.physics.constraints import strictest_constraint
+from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
+from deepphasecut.search import support
+from deepphasecut.search.candidates import EXACT, FITS, FITTING, Candidates
+from deepphasecut.search.consensus import consensus
+from deepphasecut.search.plan import Plan, pictured
+from deepphasecut.search.selection import HANDICAP, Groups, choose, each, holding_out, predicts_better, where
+from deepphasecut.search.strategies import PlugAndPlay, Protocol, Shrinkwrap, Strategy
+from deepphasecut.search.verdict import TRUSTED
+from deepphasecut.solvers.plug_and_play import settle
+
+AGREED = 0.05
+"""The spread up to which no more searches are made."""
+ROUNDS = 3
+"""Of fitting the instrument and the object in turn."""
+RINGING = 0.06
+"""Cutting off high frequencies makes edges ring outside of any support, which leaves up to this residual."""
+FAINT_BLUR = 0.1
+"""A pattern that can't hold this share of blur is not searched for one."""
+
+
+def search(problem: Problem, plan: Plan) -> Groups:
+    """Return the candidates of each image, under the hypothesis that its data favour."""
+    problem = holding_out(problem, plan.seed)
+    images = torch.arange(len(problem), device=problem.device)
+    if plan.constraint:
+        first = torch.full_like(images, CONSTRAINTS.index(plan.constraint))
+    else:  # About a centre that may be off, Friedel mates show nothing.
+        first = torch.zeros_like(images) if plan.centre else strictest_constraint(problem)
+    engine, groups = _Engine(plan, problem), []
+    for place in first.unique().tolist():
+        rows = images[first == place]
+        if plan.shrinkwrap and plan.shrinkwrap.finds_support:
+            for row in rows.split(1):
+                groups += engine.on_an_unknown_support(row, problem[row].under(CONSTRAINTS[place]))
+        else:
+            groups += engine.select(rows, problem[rows].under(CONSTRAINTS[place]))
+    return groups
+
+
+@dataclass(frozen=True)
+class _Engine:
+    plan: Plan
+    posed: Problem
+    """As the user gave it."""
+    floor: float = EXACT
+    """A residual that the right object may leave without any noise."""
+
+    def misfits(self, found: Candidates, dispersion: float = FITS) -> Tensor:
+        """Tell where there is something left for another hypothesis to explain."""
+        return (found.dispersion > dispersion) & (found.score[:, 0] > self.floor)
+
+    def select(self, images: Tensor, problem: Problem) -> Groups:
+        groups = self.improved(self.begin(images, problem, self.strategy(problem)))
+        for constraint in self.looser_than(problem):
+            groups = [part for found in groups for part in self.loosened(found, constraint)]
+        return each(groups, self.without_denoiser)
+
+    def looser_than(self, problem: Problem) -> tuple[Constraint, ...]:
+        return () if self.plan.constraint else CONSTRAINTS[CONSTRAINTS.index(problem.constraint) + 1 :]
+
+    def strategy(self, problem: Problem) -> Strategy:
+        return self.plan.shrinkwrap or self.plan.strategy(problem)
+
+    def begin(
+        self, images: Tensor, problem: Problem, strategy: Strategy, made: int = 0, turn: int = 0
+    ) -> Candidates:
+        """Make the first searches, or as many again as were `made`. Each `turn` has seeds of its own."""
+        seeds = self.plan.seeds(made + 2**20 * turn, made or self.plan.starts or strategy.FIRST)
+        found = Candidates.begin(images, problem, strategy, seeds)
+        if not isinstance(strategy, Shrinkwrap):
+            return found.settled() if strategy.SETTLES else found
+        found = self.corrected(found.best(max(2, len(seeds) // 2)))
+        return found.repeatedly(Candidates.shaken, ROUNDS * self.plan.persistent)
+
+    def improved(self, found: Candidates) -> Groups:
+        if not found.strategy.SETTLES:
+            return [found]
+        steps = (self.background, self.blur, self.more_searches, self.polished, self.by_projections)
+        groups = each([self.corrected(found)], *steps * self.plan.persistent)
+        return [self.corrected(found) for found in groups]
+
+    def corrected(self, found: Candidates) -> Candidates:
+        """Mend the hot pixels, the centre and any background by the best object."""
+        problem, x = found.problem, found.x[:, 0]
+        if self.plan.outliers:
+            problem = instrument.without_outliers(problem, x)
+        if self.plan.centre and problem.operator.real:
+            problem = instrument.with_centre(problem, x, _refit(found))
+        if self.plan.background and problem.likelihood.background.any():
+            problem = instrument.with_background(problem, x, _refit(found))
+        return found if problem is found.problem else found.posed(problem).settled()
+
+    def background(self, found: Candidates) -> Groups:
+        def challenge(held: Candidates) -> Groups:
+            problem = instrument.with_background(held.problem, held.x[:, 0], _refit(held))
+            rival = self.corrected(held.posed(problem).settled())
+            # It also makes up for the light that a mean of wrong objects lacks, so it must help the best.
+            helps = HANDICAP * rival.dispersion < held.dispersion
+            return where(
+                helps,
+                held,
+                lambda rest: choose(rival[helps], rest, True, lambda won: [self.searched_anew(won)]),
+            )
+
+        possible = self.plan.background and isinstance(found.problem.operator, Fourier)
+        return where(
+            self.misfits(found) & (found.problem.likelihood.background == 0) & possible, found, challenge
+        )
+
+    def blur(self, found: Candidates) -> Groups:
+        """Begin with the most blur that the pattern allows, and search for the object anew under it."""
+        if not (self.plan.blur and isinstance(found.problem.operator, Fourier) and self.misfits(found).any()):
+            return [found]
+
+        def refitted(rival: Candidates) -> Candidates:
+            for _ in range(ROUNDS):
+                problem = instrument.with_blur(rival.problem, rival.x[:, 0], _refit(rival))
+                rival = rival.posed(problem).settled(2 * FITTING)
+            if self.plan.background:
+                rival = rival.posed(instrument.with_background(rival.problem, rival.x[:, 0], _refit(rival)))
+            return self.corrected(rival)
+
+        def pursued(won: Candidates, rounds: int = ROUNDS) -> Groups:
+            won = refitted(self.searched_anew(won))
+            return where(
+                self.misfits(won, FITS**0.5) & (rounds > 1), won, lambda rest: pursued(rest, rounds - 1)
+            )
+
+        if found.problem.likelihood.blur is not None:
+            return where(self.misfits(found), found, pursued)
+        blur = instrument.strongest_blur(found.problem, found.x[:, 0])
+        chosen = self.misfits(found) & (blur[:, 0] > FAINT_BLUR)
+
+        def challenge(held: Candidates) -> Groups:
+            problem = instrument.under_blur(held.problem, blur[chosen], held.x[:, 0])
+            rival = refitted(self.begin(held.images, problem, held.strategy))
+            return choose(rival, held, freer=True, then=pursued)
+
+        return where(chosen, found, challenge)
+
+    def searched_anew(self, found: Candidates) -> Candidates:
+        fresh = self.begin(found.images, found.problem, found.strategy, turn=found.history.shape[2])
+        return found.joined(fresh).best(fresh.searches)
+
+    def more_searches(self, found: Candidates) -> Groups:
+        """Double the searches of the images on which they disagree."""
+        made = found.searches * (2 if isinstance(found.strategy, Shrinkwrap) else 1)
+        if self.plan.starts or made >= found.strategy.MOST:
+            return [found]
+
+        def doubled(rest: Candidates) -> Groups:
+            return self.more_searches(rest.joined(self.begin(rest.images, rest.problem, rest.strategy, made)))
+
+        return where((found.score[:, 0] > EXACT) & (consensus(found).spread > AGREED), found, doubled)
+
+    def polished(self, found: Candidates) -> Groups:
+        """On nearly clean data, projections get closer than any prior does."""
+        unfit = ((found.dispersion > FITS) | found.problem.hides_noise) & (found.supports is None)
+        return where(unfit, found, lambda held: choose(held.shaken().settled(), held, freer=False))
+
+    def by_projections(self, found: Candidates) -> Groups:
+        """The object may be unlike all that the denoiser knows, so that only HIO finds it."""
+
+        def challenge(held: Candidates) -> Groups:
+            rival = self.begin(held.images, held.problem, Strategy(options={"iterations": 200}))
+            return choose(
+                rival.posed(strategy=held.strategy).settled(), held, freer=False, then=self.polished
+            )
+
+        return where(self.misfits(found) & isinstance(found.strategy, PlugAndPlay), found, challenge)
+
+    def without_denoiser(self, found: Candidates) -> Groups:
+        if found.strategy.denoiser is None or not found.strategy.SETTLES:
+            return [found]
+        plain = Strategy(found.strategy.name if self.plan.method else Strategy.name)
+        return where(
+            found.score[:, 0] > EXACT,
+            found,
+            lambda held: choose(held.posed(strategy=plain).settled(), held, freer=True),
+        )
+
+    def under(self, problem: Problem, constraint: Constraint) -> Problem:
+        """A fit moves the centre to make up for a phase, so a complex object gets the first one back."""
+        first, operator = self.posed.operator, problem.operator
+        if constraint == "complex" and self.plan.centre and isinstance(first, Fourier):
+            problem = replace(problem, operator=first.resized(operator.shape, operator.grid, real=False))
+        return problem.under(constraint)
+
+    def loosened(self, found: Candidates, constraint: Constraint) -> Groups:
+        def challenge(held: Candidates) -> Groups:
+            problem = self.under(held.problem, constraint)
+            rival = self.begin(held.images, problem, self.strategy(problem))
+            if held.strategy.SETTLES and self.plan.persistent:
+                warm = held.best(2).posed(problem, rival.strategy).shaken().settled()
+                rival = rival.joined(warm).best(rival.searches)
+
+            # Searches that disagree predict badly, but a fit near the noise still rules out one far from it.
+            decisive = (rival.dispersion < FITS**2) & (held.dispersion > FITS**4)
+            wins = decisive | predicts_better(rival, held, freer=True)
+            return where(wins, held, lambda _: each(self.improved(rival[wins]), self.tightened))
+
+        # One search of a plain pattern often stalls, and another would double a named solver's cost.
+        lone = not found.strategy.SETTLES and isinstance(found.problem.operator, Fourier)
+        doubted = self.misfits(found, FITS**4 if lone else FITS)
+        if not lone and not (whole := found.problem.likelihood.measured.flatten(1).all(1)).all():
+            # Behind a beamstop any object can be made non-negative, in many ways.
+            doubted |= ~whole & (consensus(found).spread > TRUSTED)
+        return where(doubted, found, challenge)
+
+    def tightened(self, found: Candidates) -> Groups:
+        """A looser search may only have been luckier. Then its answer meets a stricter constraint too."""
+        place = CONSTRAINTS.index(found.problem.constraint)
+        if self.plan.constraint or not place:
+            return [found]
+        problem = found.problem.under(CONSTRAINTS[place - 1])
+        strategy = found.strategy
+        if isinstance(strategy, PlugAndPlay | Protocol):
+            strategy = self.plan.strategy(problem)
+        x = nearly_real(found.x.flatten(0, 1)).view(found.x.shape)
+        strict = replace(found, x=x).posed(problem, strategy).settled()
+        fits = strict.dispersion < FITS * found.dispersion.clamp_min(1)
+        needless = fits & ~predicts_better(found, strict, freer=True)
+        return where(needless, found, lambda _: self.tightened(strict[needless]))
+
+    def on_an_unknown_support(self, image: Tensor, problem: Problem) -> Groups:
+        """Find one image's support by shrinkwrap, from a coarse grid up, and go on as with a known one."""
+        coarse, *finer = support.grids(problem)
+        (found,) = replace(self, floor=RINGING if finer else self.floor).select(image, coarse)
+        for grid in finer:
+            found = support.refined(found.best(self.plan.starts or 2 * Strategy.FIRST), grid)
+        found, plan = self.corrected(support.on_a_common_support(self.corrected(found))), self.plan
+
+        def anew(problem: Problem) -> Candidates:
+            seeds = plan.seeds(0, 2 * Strategy.FIRST)
+            return Candidates.begin(image, problem, plan.strategy(problem), seeds).settled()
+
+        (found,) = self.tightened(found)
+        # Searches that agree under a strict constraint may still take on a weak phase together.
+        for constraint in self.looser_than(found.problem):
+            if self.misfits(found):
+                loose = found.posed(self.under(found.problem, constraint)).settled(3 * FITTING)
+                (found,) = choose(loose, found, freer=True)
+        if plan.method:
+            return [anew(support.boxed(found.problem))]
+        if not plan.persistent:
+            return [found]
+        (found,) = self.polished(found)
+        for _ in range(support.MARGIN):
+            (found,) = choose(found.posed(support.widened(found.problem)).settled(), found, freer=True)
+        if pictured(found.problem) and found.score[0, 0] > EXACT:
+            (found,) = choose(
+                found.posed(strategy=plan.strategy(found.problem)).settled(), found, freer=False
+            )
+            if pictured(boxed := support.boxed(found.problem)):
+                (found,) = choose(anew(boxed), found, freer=False)
+        return [found]
+
+
+def _refit(found: Candidates) -> instrument.Refit:
+    """Return what lets each image's best object follow a change of the instrument."""
+    noise = found.dispersed.likelihood
+    support = found.problem.support if found.supports is None else found.supports[:, 0]
+
+    def refit(problem: Problem, x: Tensor) -> Tensor:
+        problem = replace(problem.given(gain=noise.gain, read_variance=noise.read_variance), support=support)
+        return settle(problem, x, found.strategy.denoiser, FITTING)
+
+    return refit

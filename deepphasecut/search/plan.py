@@ -1,0 +1,75 @@
+"""What the user has fixed about a search. All that is None is left to the data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import torch
+
+from deepphasecut.networks import Generators, UnrolledGenerators, weights
+from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.problem import Constraint, Problem
+from deepphasecut.runtime.hardware import fast_convolutions
+from deepphasecut.search.strategies import PlugAndPlay, Protocol, Shrinkwrap, Strategy
+from deepphasecut.solvers import solver
+from deepphasecut.solvers.plug_and_play import SMALLEST_SIDE
+
+Method = str | Generators
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: Method | None = None
+    constraint: Constraint | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Of the method."""
+    starts: int | None = None
+    """The number of independent searches. By default it grows while they disagree."""
+    seed: int = 0
+    shrinkwrap: Shrinkwrap | None = None
+    """Finds the support, or runs the user's schedule on a known one."""
+    persistent: bool = True
+    """Whether searches may go on after their schedule, and under other hypotheses than the constraint."""
+    blur: bool = True
+    background: bool = True
+    centre: bool = False
+    outliers: bool = False
+    """Whether each of these may be fitted."""
+    assumed_shape: bool = False
+    """Whether the object was only taken to be half the size of the pattern."""
+    keep_starts: bool = False
+
+    def seeds(self, first: int, count: int) -> list[int]:
+        """Return those of an image's searches. The first is the user's own, so that a solver gets that."""
+        return [(self.seed + 1_000_003 * number) % 2**63 for number in range(first, first + count)]
+
+    def strategy(self, problem: Problem) -> Strategy:
+        """Return how to search first, on a known support."""
+        method = self.method or (shipped(problem.constraint, problem.device) if pictured(problem) else None)
+        if method is None:
+            return Strategy(options=self.options)
+        if isinstance(method, UnrolledGenerators):
+            return PlugAndPlay.of(method, self.options)
+        if isinstance(method, Generators):
+            method.check(problem)
+            return Protocol(method.name, model=method)
+        denoiser = None
+        if solver(method).needs == "denoiser":
+            with fast_convolutions(problem.device):
+                denoiser = shipped(problem.constraint, problem.device).step.frozen()
+        return Protocol(method, self.options, denoiser)
+
+
+def pictured(problem: Problem) -> bool:
+    """Tell whether a shipped model knows such objects."""
+    operator = problem.operator
+    plain = isinstance(operator, Fourier) and problem.constraint != "real"
+    return plain and len(operator.shape) == 2 and min(operator.shape) >= SMALLEST_SIDE
+
+
+@cache
+def shipped(constraint: Constraint, device: torch.device) -> UnrolledGenerators:
+    model = weights.load_shipped("mri" if constraint == "complex" else "photos").to(device)
+    assert isinstance(model, UnrolledGenerators)
+    return model

@@ -1,0 +1,121 @@
+"""From searches that each found a support in the whole field of view, to one problem on a known support."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics.ambiguities import shift
+from deepphasecut.physics.instrument import under_blur
+from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.pyramid import coarser, regridded
+from deepphasecut.physics.supports import (
+    about_the_middle,
+    autocorrelation_support,
+    blur,
+    bounding_box,
+    bounds,
+    dilated,
+    wrap,
+)
+from deepphasecut.search.candidates import FITTING, Candidates
+from deepphasecut.search.consensus import consensus, mean
+from deepphasecut.search.strategies import Shrinkwrap, Strategy
+
+SEARCHED_PIXELS = {2: 200**2, 3: 56**3}
+"""A larger pattern is searched on its low frequencies."""
+FEWEST_OBJECT_PIXELS = 150
+MOST_REFINEMENTS = 8
+MARGIN = 2
+"""The pixels by which a found support may still grow."""
+
+
+def grids(problem: Problem) -> list[Problem]:
+    """Return ever finer problems, from one that is quick to search, but still shows the object."""
+    found = [problem]
+    share = autocorrelation_support(problem.under("complex")).float().mean()
+    while found[-1].operator.pixels > SEARCHED_PIXELS.get(len(problem.operator.grid), math.inf):
+        coarse = coarser(found[-1])
+        measured = coarse.likelihood.measured.float().mean()
+        if (
+            measured < 0.8
+            or share * coarse.operator.pixels < FEWEST_OBJECT_PIXELS
+            or not coarse.magnitude.any()
+        ):
+            break
+        found.append(coarse)
+    return found[::-1]
+
+
+def refined(found: Candidates, finer: Problem) -> Candidates:
+    """Carry the searches to a finer grid, with all that they have shown of the instrument."""
+    coarse, strategy, fine = found.problem, found.strategy, finer.operator.grid
+    assert (
+        isinstance(strategy, Shrinkwrap)
+        and isinstance(coarse.operator, Fourier)
+        and found.supports is not None
+    )
+    axes, ratio = coarse.operator.axes, math.prod(fine) / coarse.operator.pixels
+    known = coarse.likelihood.scaled(ratio)
+    problem = Problem(
+        coarse.operator.resized(fine, fine, coarse.operator.real),
+        replace(finer.likelihood, background=known.background),
+        coarse.constraint,
+    )
+    spectra = (regridded(torch.fft.fftn(one[None], dim=axes, norm="forward"), fine) for one in found.x[0])
+    x = torch.cat([torch.fft.ifftn(spectrum, dim=axes, norm="forward") for spectrum in spectra])
+    supports = found.supports
+    for axis, old, new in zip(axes, coarse.operator.grid, fine, strict=True):
+        supports = supports.index_select(
+            axis, (torch.arange(new, device=x.device) * old / new).round().long() % old
+        )
+    # The blur of the supports covers a little less of the object than on the coarse grid.
+    strategy = replace(strategy, sigma=1.8 * strategy.sigma)
+    x = x.real if problem.operator.real else x
+    problem = problem if known.blur is None else under_blur(problem, known.blur, x[:1])
+    found = Candidates.of(found.images, problem, strategy, x[None], supports, found.history)
+    return found.repeatedly(Candidates.settled, MOST_REFINEMENTS)
+
+
+def on_a_common_support(found: Candidates) -> Candidates:
+    """Wrap the consensus in a support of the best search's area, and crop the field of view to it."""
+    assert isinstance(found.strategy, Shrinkwrap) and found.supports is not None
+    agreed, area = consensus(found), found.supports[:, 0].flatten(1).sum(1)
+    support = wrap(
+        blur(mean(agreed.searches.abs(), agreed.members), found.strategy.sigma / 2), 0, (area, area)
+    )
+    grid, box = found.problem.operator.grid, bounds(support[0])
+    moves = [[side // 2 - (part.start + part.stop) // 2 for side, part in zip(grid, box, strict=True)]]
+    offsets = torch.tensor(moves, device=support.device)
+    problem = _cropped(replace(found.problem, support=shift(support, offsets)), MARGIN)
+    x = agreed.searches[agreed.witnesses]
+    x = about_the_middle(shift(x, offsets.expand(len(x), -1)), problem.operator.shape)[None]
+    history = found.history[agreed.witnesses][None]
+    common = replace(found, x=x, supports=None, history=history)
+    return common.posed(problem, Strategy(found.strategy.name)).settled(3 * FITTING)
+
+
+def widened(problem: Problem) -> Problem:
+    assert problem.support is not None
+    return replace(problem, support=dilated(problem.support))
+
+
+def boxed(problem: Problem) -> Problem:
+    """Take the box that a found support nearly fills. What it leaves out is then a picture's dark part."""
+    assert problem.support is not None
+    filled = problem.support.sum() > 0.85 * bounding_box(problem.support).sum()
+    problem = _cropped(problem, 0)
+    return replace(problem, support=None) if filled else problem
+
+
+def _cropped(problem: Problem, margin: int) -> Problem:
+    operator, support = problem.operator, problem.support
+    assert isinstance(operator, Fourier) and support is not None
+    inside: Tensor = support[(slice(None), *bounds(support[0]))]
+    shape = [
+        min(side + 2 * margin, length) for side, length in zip(inside.shape[1:], operator.grid, strict=True)
+    ]
+    operator = operator.resized(shape, operator.grid, operator.real)
+    return replace(problem, operator=operator, support=about_the_middle(inside, shape))

@@ -1,0 +1,126 @@
+"""Plug-and-play: relaxed reflections with a denoiser in place of the constraint, from coarse grids to fine.
+
+p = F⁻¹(prox(F y));   d = denoiser(crop(2p − y), σ);   y ← β·(pad(d) + y − p) + (1 − β)·p
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from deepphasecut.physics.operators import per_image
+from deepphasecut.physics.prior import NOISE_RANGE, Denoise, Prior
+from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.projections import constrain, relaxed_update
+from deepphasecut.physics.pyramid import coarser, enlarge
+from deepphasecut.physics.starts import generators, random_objects, random_start
+from deepphasecut.physics.supports import centred_outline
+
+SMALLEST_SIDE = 16
+"""On smaller objects a picture's prior has nothing to go by."""
+
+
+class Stage(NamedTuple):
+    first: float
+    last: float
+    """The denoiser's σ, at the start and at the end."""
+    beta: float
+
+
+COARSEST, COARSE, FINEST = Stage(0.16, 0.05, 0.973), Stage(0.14, 0.05, 0.984), Stage(0.13, 0.03, 0.937)
+COMPLEX_SIGMA = 1.7
+"""The factor on σ for complex objects, which have twice the unknowns and no positivity."""
+SIGMA_PER_NOISE = 2.25
+STEP, BETA = 10.0, 0.87
+"""While an object settles: the likelihood's proximal step in variances of the noise, and the relaxation."""
+
+
+def anneal(
+    problem: Problem,
+    denoiser: Denoise,
+    seeds: Sequence[int],
+    iterations: int = 56,
+    starts: int = 3,
+) -> Tensor:
+    """Return the objects of independent searches, for a problem that was `repeated` for their seeds.
+
+    In each, random starts compete on the coarsest grid, and fewer go on to each finer one: `starts` of them
+    to that of half the size. On each grid the denoiser goes from strong to weak.
+    """
+    grids = [problem]
+    while (
+        grids[-1].operator.pixels > (1.25 * SMALLEST_SIDE) ** 2
+        and min(grids[-1].operator.shape) >= SMALLEST_SIDE
+    ):
+        grids.append(coarser(grids[-1]))
+    x, before = None, 0
+    for grid in reversed(grids):
+        # As many as keep a grid cheaper than the finest, or than one of 64×64.
+        ratio = min(64, max(64 * 64, problem.operator.pixels) / grid.operator.pixels)
+        count = 1 if ratio < 2 and grid is problem else max(1, round(starts * (ratio / 4) ** 0.7))
+        trials = grid.repeated(count)
+        if x is None:
+            field = random_start(trials, 1.3 + random_objects(trials, count, generators(seeds)))
+            for _ in range(iterations):
+                field, _ = relaxed_update(trials, field, lambda x: x, beta=1)
+        else:
+            x = enlarge(x.unflatten(0, (-1, before))[:, :count].flatten(0, 1), grid.operator.shape)
+            field = grid.operator.embed(x if problem.support is not None else centred_outline(x))
+        first, last, beta = FINEST if grid is problem else COARSEST if x is None else COARSE
+        sigmas = first * (last / first) ** torch.linspace(0, 1, iterations).to(field.real)
+        sigmas = sigmas[:, None].expand(-1, len(trials)) * (1 if grid.operator.real else COMPLEX_SIGMA)
+        prior = Prior.of(denoiser, trials, grid.operator.extract(field))
+        x, before = _reflect(trials, field, prior, sigmas, beta, every=2), count
+        x = x[trials.ranked_rows(x, count).flatten()]
+    assert x is not None
+    return x[::before]
+
+
+def settle(problem: Problem, x: Tensor, denoiser: Denoise | None, iterations: int) -> Tensor:
+    """Return the nearby objects that balance the likelihood with the prior, if there is one."""
+    prior, noise = Prior.of(denoiser or (lambda x, _: x), problem, x), problem.likelihood.noise
+    sigmas = (SIGMA_PER_NOISE * noise / prior.scale).clamp_max(NOISE_RANGE[1]).expand(iterations, -1)
+    return _reflect(
+        problem, problem.operator.embed(x), prior, sigmas, BETA, every=1, step=STEP * noise.square()
+    )
+
+
+def _reflect(
+    problem: Problem,
+    field: Tensor,
+    prior: Prior,
+    sigmas: Tensor,
+    beta: float,
+    every: int,
+    step: Tensor | None = None,
+) -> Tensor:
+    """Iterate once for each row of `sigmas`, and return the mean of the last objects.
+
+    Between calls of the denoiser, part of its last correction stands in for it. Every other call sees the
+    mirror image, which averages out some of its errors.
+    """
+    start = constrain(problem, problem.operator.extract(field))
+    correction, total = torch.zeros_like(start), torch.zeros_like(start)
+
+    def denoised(x: Tensor) -> Tensor:
+        nonlocal correction
+        calls, idle = divmod(len(sigmas) - 1 - iteration, every)
+        if idle:
+            return x.add_(correction, alpha=0.3)
+        sigma = sigmas[iteration]
+        found = prior(x.flip(-1), sigma).flip(-1) if calls % 2 else prior(x, sigma)
+        correction = found - x
+        return found
+
+    averaged = min(8, (2 * len(sigmas) + 2) // 3)
+    for iteration in range(len(sigmas)):
+        field, x = relaxed_update(problem, field, denoised, beta, step)
+        if iteration >= len(sigmas) - averaged:
+            total += x
+    return finite_or(total / averaged, start)
+
+
+def finite_or(x: Tensor, fallback: Tensor) -> Tensor:
+    """Return x, but the fallback for each image that has diverged."""
+    return torch.where(per_image(x.detach().flatten(1).sum(1).isfinite(), x), x, fallback)
