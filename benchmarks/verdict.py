@@ -73,7 +73,7 @@ def tune(outcomes):
     """Print the weights under which the estimate is nearest to the error, and their wrong verdicts."""
     terms, errors = np.array([one["terms"] for one in outcomes]), np.array([one["error"] for one in outcomes])
     rows = []
-    for weights in itertools.product((0.2, 0.4, 0.6, 1, 1.5, 2), repeat=terms.shape[1]):
+    for weights in itertools.product((0.15, 0.3, 0.6, 1.2, 1.5, 2), repeat=terms.shape[1]):
         estimates = np.linalg.norm(terms * weights, axis=1).clip(0, 1)
         miss, trusted = (
             np.sqrt(np.mean(np.log(estimates / errors.clip(0, 1)) ** 2)),
@@ -89,6 +89,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--tune", action="store_true", help="take the tuning half, and fit the error's weights"
     )
+    parser.add_argument("--first", type=int, default=0, help="an even seed, for cases that are new to you")
     parser.add_argument("--cases", type=int, default=suite.CASES // 2)
     parser.add_argument(
         "--set", nargs="+", default=[], metavar="NAME=VALUE", help="such as search.engine.AGREED=9"
@@ -99,7 +100,9 @@ if __name__ == "__main__":
         parser.error("--set is for the tuning half. Add --tune.")
     prepare(given.set)
     with multiprocessing.get_context("spawn").Pool(given.processes, prepare, [given.set]) as pool:
-        outcomes = pool.map(outcome, range(not given.tune, 2 * given.cases, 2), chunksize=1)
+        outcomes = pool.map(
+            outcome, range(given.first + (not given.tune), given.first + 2 * given.cases, 2), chunksize=1
+        )
     report(f"{len(outcomes)} simulated cases for {'tuning' if given.tune else 'reporting'}", outcomes)
     if given.tune:
         tune(outcomes)

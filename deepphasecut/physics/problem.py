@@ -131,9 +131,9 @@ class Problem(Rows):
     def hides_noise(self) -> bool:
         """Whether the pattern is so little oversampled that a misfit can't be told from noise."""
         sides = zip(self.operator.shape, self.operator.grid, strict=True)
-        return isinstance(self.operator, Fourier) and any(
-            length // 2 < side < length for side, length in sides
-        )
+        if not isinstance(self.operator, Fourier) or (self.redundancy >= 2).all():
+            return False
+        return any(length // 2 < side < length for side, length in sides)
 
     @cached_property
     def unknowns(self) -> Tensor:

@@ -68,7 +68,7 @@ class _Engine:
         groups = self.improved(self.begin(images, problem, self.strategy(problem)))
         for constraint in self.looser_than(problem):
             groups = [part for found in groups for part in self.loosened(found, constraint)]
-        return each(groups, self.without_denoiser)
+        return each(groups, self.without_blur, self.without_denoiser)
 
     def looser_than(self, problem: Problem) -> tuple[Constraint, ...]:
         return () if self.plan.constraint else CONSTRAINTS[CONSTRAINTS.index(problem.constraint) + 1 :]
@@ -124,6 +124,8 @@ class _Engine:
 
     def blur(self, found: Candidates) -> Groups:
         """Begin with the most blur that the pattern allows, and search for the object anew under it."""
+        if self.floor > EXACT:  # Ringing leaves the zeros between the speckles as they are.
+            return replace(self, floor=EXACT).blur(found)
         if not (self.plan.blur and isinstance(found.problem.operator, Fourier) and self.misfits(found).any()):
             return [found]
 
@@ -148,7 +150,8 @@ class _Engine:
 
         def challenge(held: Candidates) -> Groups:
             problem = instrument.under_blur(held.problem, blur[chosen], held.x[:, 0])
-            rival = refitted(self.begin(held.images, problem, held.strategy))
+            few = replace(self, plan=replace(self.plan, starts=min(held.strategy.FIRST, ROUNDS)))
+            rival = refitted(few.begin(held.images, problem, held.strategy))
             return choose(rival, held, freer=True, then=pursued)
 
         return where(chosen, found, challenge)
@@ -183,6 +186,14 @@ class _Engine:
             )
 
         return where(self.misfits(found) & isinstance(found.strategy, PlugAndPlay), found, challenge)
+
+    def without_blur(self, found: Candidates) -> Groups:
+        """A blur also makes up for a wrong object, and may be needless now that a better one is found."""
+        if found.problem.likelihood.blur is None:
+            return [found]
+        sharp = found.posed(found.problem.given(blur=None, halo=None)).settled(2 * FITTING)
+        needless = ~predicts_better(found, sharp, freer=True)
+        return where(needless, found, lambda _: [sharp[needless]])
 
     def without_denoiser(self, found: Candidates) -> Groups:
         if found.strategy.denoiser is None or not found.strategy.SETTLES:

@@ -16,7 +16,7 @@ from deepphasecut.search.consensus import Consensus
 from deepphasecut.solvers.plug_and_play import settle
 from deepphasecut.solvers.shrinkwrap import unbiased
 
-WEIGHTS = {"spread": 0.6, "noise": 1.5, "model error": 1.5, "residual": 0.2, "unmeasured": 0.6}
+WEIGHTS = {"spread": 0.6, "noise": 1.5, "model error": 1.2, "residual": 0.3, "unmeasured": 0.6}
 """What each term counts in the error. They add in squares. `benchmarks/verdict.py --tune` fits them."""
 OF_SCORE = {True: (2, 6), False: (0.5, 1)}
 """The typical and the worst error for each unit of a search's score, where no other search vouches for it.

@@ -9,8 +9,8 @@ from deepphasecut.physics.problem import Problem
 from deepphasecut.search.candidates import FITS, Candidates
 from deepphasecut.search.plan import Plan
 
-TRUSTED = 0.2
-"""The estimated error up to which an object has converged. It counts the misfit and the searches' spread."""
+TRUSTED = 0.17
+"""The estimated error up to which an object has converged: as far from a good 0.1 as from a wrong 0.3."""
 
 
 def causes(found: Candidates, x: Tensor, error: Tensor, plan: Plan) -> tuple[str, ...]:
