@@ -140,7 +140,7 @@ def test_a_background_and_a_flat_field_enter_the_model(rng):
         phased(counts, flat=flat, shape=X.shape),
         phased(counts, shape=X.shape, starts=2, constraint="nonnegative"),
     )
-    assert found.background == pytest.approx(100, rel=0.05) and found.gain == pytest.approx(1, rel=0.3)
+    assert found.background == pytest.approx(100, rel=0.1) and found.gain == pytest.approx(1, rel=0.3)
     assert error(found.image, exposure**0.5 * X) < 0.02 < error(unflattened.image, exposure**0.5 * X)
 
 

@@ -180,7 +180,7 @@ class _Engine:
         """The object may be unlike all that the denoiser knows, so that only HIO finds it."""
 
         def challenge(held: Candidates) -> Groups:
-            rival = self.begin(held.images, held.problem, Strategy(options={"iterations": 200}))
+            rival = self.begin(held.images, held.problem, Strategy())
             return choose(
                 rival.posed(strategy=held.strategy).settled(), held, freer=False, then=self.polished
             )
