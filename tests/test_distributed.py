@@ -72,8 +72,8 @@ def test_ranks_hold_equal_weights_and_skip_together(tiny, tmp_path):
 
 @both_models
 def test_two_ranks_match_one_and_each_resumes_on_the_other(tiny, tmp_path, model):
-    options = [f"--model={model}", "--precision=32-true", "--validation.images=3", "--optimizer.lr=1e-5"]
-    options += ["--optimizer.decay=0"]
+    # The weights stand still. Adam would turn rounding into whole steps, and the gradients would drift apart.
+    options = [f"--model={model}", "--precision=32-true", "--validation.images=3", "--optimizer.lr=0"]
     one, two = tmp_path / "one", tmp_path / "two"
     assert main(tiny(one, *options, "--steps=2")) == 0
     finish(tiny(two, *options, "--steps=2", "--devices=2"))
