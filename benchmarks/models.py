@@ -16,18 +16,24 @@ from deepphasecut.api.trials import run_trial
 from deepphasecut.cli.train import parse
 from deepphasecut.datamodules import Beads
 from deepphasecut.datamodules.cropping import at_unit_peak, shrink
+from deepphasecut.physics.ambiguities import twin
 
-HEADER = ["Objects", "α", "Aligned: model, HIO", "Raw: model, HIO"]
+HEADER = ["Objects", "α", "Aligned", "`hio`", "`error`", "`hio`", "Raw", "Upright"]
 
 
 def beside_hio(label, model, x, alphas):
     for alpha in alphas:
         b = dpc.measure(x, alpha=alpha, seed=1)
-        both = [run_trial(method, b, x, constraint=model.constraint).summary() for method in (model, "hio")]
+        ours, hio = (run_trial(method, b, x, constraint=model.constraint) for method in (model, "hio"))
+        as_it_is, turned = (dpc.score(one, x)["psnr_raw"] for one in (ours.images, twin(ours.images)))
+        both = ours.summary(), hio.summary()
         yield [
             f"{label} ({len(x)})",
             f"{alpha:g}",
-            *(", ".join(f"{one[score]:.1f}" for one in both) for score in ("psnr_aligned", "psnr_raw")),
+            *(f"{one['psnr_aligned']:.1f}" for one in both),
+            *(f"{one['error']:.3f}" for one in both),
+            f"{both[0]['psnr_raw']:.1f}",
+            f"{(as_it_is > turned).sum()}",
         ]
 
 
@@ -60,13 +66,13 @@ if __name__ == "__main__":
         data = Beads(parse(["--data=beads", f"--data_dir={arguments.beads}"]))
         frames = sorted(frame for split in data.splits for frame in split)  # No shipped model has seen any.
         x = torch.from_numpy(np.concatenate([data.read(frame, held_out=True) for frame in frames]))
-        for name in ("beads", "photos"):
+        for name in ("particles", "photos"):
             rows += beside_hio(f"`{name}`, real beads", dpc.load(name), x, (3, 0))
-    for name, data in (("mri", "fastmri"), ("beads", "beads"), ("photos", "beads")):
-        x = held_out(32, f"--data={data}", "--simulated=true")
+    for name, data, count in (("mri", "fastmri", 24), ("particles", "beads", 16)):
+        x = held_out(count, f"--data={data}", "--simulated=true")
         rows += beside_hio(f"`{name}`, simulated {data}", dpc.load(name), x, (3, 0))
-    for kind, x in unlike_objects(16, seed=100).items():
-        rows += beside_hio(f"`photos`, {kind}", dpc.load("photos"), x, (3, 1, 0))
+    for kind, x in unlike_objects(8, seed=100).items():
+        rows += beside_hio(f"`photos`, {kind}", dpc.load("photos"), x, (3, 0))
     show("Mean PSNR at 64×64", HEADER, rows)
 
     rows = []

@@ -10,6 +10,7 @@ from common import held_out, pictures_in
 import deepphasecut as dpc
 from deepphasecut.api.trials import FAILURE, run_trial
 from deepphasecut.evaluation.tables import measured_table
+from deepphasecut.runtime import hardware
 
 GOOD = 26
 """dB, aligned."""
@@ -24,7 +25,11 @@ if __name__ == "__main__":
         "--photons", type=float, nargs="*", default=[], help="further noise levels, in counts"
     )
     parser.add_argument("--solvers", nargs="*", default=["prdeep"], help="beside hio, under noise")
+    parser.add_argument("--starts", type=int, nargs="*", default=[1], help="beside the model's default")
+    parser.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
     arguments = parser.parse_args()
+    if arguments.float32:
+        hardware.has_fast_bfloat16 = lambda _: False
     try:
         model = dpc.load(arguments.run)
     except dpc.InputError as error:
@@ -33,7 +38,7 @@ if __name__ == "__main__":
 
     for kind, level in [(k, v) for k in ("alpha", "photons") for v in getattr(arguments, k)]:
         b = dpc.measure(x, seed=1, **{kind: level})
-        methods = {"model": (model, {}), "model, quick": (model, {"starts": 1, "iterations": 20})}
+        methods = {"model": (model, {})} | {f"starts={n}": (model, {"starts": n}) for n in arguments.starts}
         methods |= {name: (name, {}) for name in ["hio", *(arguments.solvers if level else [])]}
         trials, alone = {}, {}
         for name, (method, effort) in methods.items():
@@ -41,7 +46,7 @@ if __name__ == "__main__":
             run_trial(method, b[:1], None, **options | {"iterations": 2})  # warms up
             trials[name] = run_trial(method, b, x, **options)
             if name in ("model", "hio"):
-                some = np.c_[: len(x) : max(1, len(x) // 12)]
+                some = np.c_[: len(x) : max(1, len(x) // 12)][:12]
                 alone[name] = np.mean([run_trial(method, b[i], None, **options).seconds for i in some])
         print(f"### {len(x)} images, {kind} = {level:g} ({torch.get_num_threads()} threads)\n")
         print(measured_table(trials))

@@ -15,7 +15,16 @@ USUAL = (
     "training_step",
     "loading",
 )
-OTHERS = ("verdict", "flaws", "alternating_ml_paper", "precision", "paper_fit", "picture")
+OTHERS = (
+    "verdict",
+    "flaws",
+    "isolated",
+    "features",
+    "alternating_ml_paper",
+    "precision",
+    "paper_fit",
+    "picture",
+)
 OPTIONS = {"reconstruction": ("run", "pictures"), "solvers": ("pictures",)}
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from deepphasecut.config import Config
 from deepphasecut.datamodules import cache, simulators
 from deepphasecut.datamodules.batches import Batch, HeldOut
 from deepphasecut.datamodules.cache import Images
-from deepphasecut.datamodules.loader import Loader
+from deepphasecut.datamodules.loader import Loader, drawn_ahead, spare_cores
 from deepphasecut.datamodules.sides import RecordedSide, SyntheticSide
 from deepphasecut.datamodules.sources import Splits
 from deepphasecut.formats.frames import Source
@@ -164,8 +164,9 @@ class UnpairedData(LightningDataModule, ABC):
         length = self.config.steps - self.first_batch
 
         def draws() -> Iterator[Draw]:
-            first = self._batches_done()
-            yield from map(self.draw, range(first, first + length))
+            first, trainer = self._batches_done(), self.trainer
+            workers = spare_cores(trainer.strategy.root_device, trainer.num_devices) if trainer else 0
+            yield from drawn_ahead(self.draw, range(first, first + length), workers)
 
         return Loader(length, draws)
 

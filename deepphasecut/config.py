@@ -62,6 +62,9 @@ class NetworkConfig(_Settings):
 
     Attributes:
         width: Channels in the first layer of G and of H.
+        search_width: Channels of the unrolled model's shallow denoiser. With 0 its U-Net searches too.
+        gated: Whether its denoisers can switch a pixel off, as an empty field needs.
+        equivariant: Whether they take the local phase off a complex image, and so needn't learn it.
         discriminator_width: Channels in the first layer of each PatchGAN.
         generators: G or H alone, for the paper's ablations.
     """
@@ -69,6 +72,9 @@ class NetworkConfig(_Settings):
     width: int = 64
     discriminator_width: int = 64
     generators: Literal["GH", "G", "H"] = "GH"
+    search_width: int = 0
+    gated: bool = False
+    equivariant: bool = False
 
 
 @dataclass
@@ -101,6 +107,7 @@ class OptimizerConfig(_Settings):
         decay: The last share of the run, over which the rate falls linearly.
         final: Where it ends, as a share of the highest rate.
         clip: The largest gradient norm, or null for no limit.
+        orthogonal: Whether the generators' steps are made orthogonal, as in Muon.
     """
 
     lr: float = 2e-4
@@ -109,6 +116,7 @@ class OptimizerConfig(_Settings):
     decay: float = 0.5
     final: float = 0.0
     clip: float | None = None
+    orthogonal: bool = False
 
 
 @dataclass
@@ -222,6 +230,17 @@ class Config(_Settings):
         return "-".join(filter(None, parts))
 
     @property
+    def upright(self) -> bool:
+        """Whether the pictures keep their orientation. The others are turned as they are drawn."""
+        return self.data not in ("photos", "beads", "specimens")
+
+    @property
+    def denoiser_options(self) -> dict[str, Any]:
+        """Those that differ from the plain U-Net's. Only the denoising loss would train a shallow network."""
+        names = ("gated", "equivariant", *["search_width"] * bool(self.loss.denoising))
+        return {name: value for name in names if (value := getattr(self.network, name))}
+
+    @property
     def private(self) -> bool:
         """Whether the run reads any file of the user's, which may be confidential or under a licence.
 
@@ -267,6 +286,10 @@ class Config(_Settings):
             raise InputError("G alone and H alone are ablations of MODEL=paper.")
         if self.loss.denoising and self.model == "paper":
             raise InputError("loss.denoising needs the unrolled model: the paper's has no denoiser.")
+        if self.model == "paper" and (self.denoiser_options or self.network.search_width):
+            raise InputError(
+                "network.search_width, gated and equivariant need the unrolled model's denoisers."
+            )
         if self.loss.denoising and not self.batch.denoised:
             raise InputError("loss.denoising needs pictures: set batch.denoised to 1 or more.")
 
@@ -293,6 +316,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "batch.denoised": (0, 64),
     "batch.alpha": (0, math.inf),
     "network.width": (1, 256),
+    "network.search_width": (0, 256),
     "network.discriminator_width": (1, 256),
     "loss.kappa": (0, math.inf),
     "loss.rho": (0, math.inf),

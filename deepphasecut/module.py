@@ -17,6 +17,7 @@ from deepphasecut.metrics import Quality
 from deepphasecut.networks import MODELS, UnrolledGenerators
 from deepphasecut.networks.generators import Estimate
 from deepphasecut.networks.patchgan import PatchGAN
+from deepphasecut.optimizer import OrthogonalAdam
 from deepphasecut.physics.ambiguities import align
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Constraint, Problem
@@ -36,9 +37,9 @@ class DeepPhaseCut(LightningModule):
         self.config = config
         self.operator = Fourier(shape)
         self.generators = MODELS[config.model](
-            constraint, shape, config.network.width, config.network.generators
+            constraint, shape, config.network.width, config.network.generators, **config.denoiser_options
         )
-        self.generators.simulated = config.simulated
+        self.generators.simulated, self.generators.upright = config.simulated, config.upright
         self.discriminators = nn.ModuleList(PatchGAN(config.network.discriminator_width) for _ in range(2))
         self.to(memory_format=torch.channels_last)
         self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
@@ -173,9 +174,10 @@ class DeepPhaseCut(LightningModule):
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         settings = self.config.optimizer
         fused = self.trainer.precision != "16-mixed"  # Fused Adam unscales too late for clipping.
+        kinds = (OrthogonalAdam if settings.orthogonal else torch.optim.Adam, torch.optim.Adam)
         return [
-            torch.optim.Adam(side.parameters(), settings.lr, settings.betas, fused=fused)
-            for side in (self.generators, self.discriminators)
+            kind(side.parameters(), settings.lr, settings.betas, fused=fused)
+            for kind, side in zip(kinds, (self.generators, self.discriminators), strict=True)
         ]
 
     def validation_step(self, batch: HeldOut, _: int) -> dict[str, Tensor]:

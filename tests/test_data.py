@@ -1,6 +1,9 @@
 """Unpaired and repeatable batches, and fastMRI's layout."""
 
+import multiprocessing
+import os
 import shutil
+import signal
 from unittest.mock import Mock
 
 import h5py
@@ -12,6 +15,7 @@ from skimage.transform import resize
 
 import deepphasecut as dpc
 from deepphasecut.datamodules.fastmri import read_slices
+from deepphasecut.datamodules.loader import drawn_ahead
 
 
 @pytest.fixture(params=["photos", "fastmri"])
@@ -125,3 +129,18 @@ def test_a_changed_volume_is_prepared_again(make_data, fastmri_folder, write_vol
     write_volume(before.split().test[0], np.ones((5, 64, 64)))
     after = make_data("--data=fastmri", f"--data_dir={root}")
     assert (len(before.images["test"]), len(after.images["test"])) == (4, 7)
+
+
+def test_workers_draw_the_same_batches_and_outlast_a_schedulers_signal(make_data):
+    data, others = make_data("--size=32"), set(multiprocessing.active_children())
+    draws = drawn_ahead(data.draw, range(3, 12), workers=2)
+    found = [next(draws), next(draws)]
+    workers = set(multiprocessing.active_children()) - others
+    for worker in workers:
+        os.kill(worker.pid, signal.SIGTERM)
+    found += draws
+    assert len(workers) == 2 and len(found) == 9
+    for number, draw in enumerate(found, start=3):
+        assert (
+            torch.equal(draw.pictures, data.draw(number).pictures) and draw.seeds == data.draw(number).seeds
+        )

@@ -5,10 +5,16 @@ import importlib.util
 import numpy as np
 import pytest
 import skimage
+import torch
 from diffraction import intensities, specimen
 from scipy import ndimage
 
 import deepphasecut as dpc
+from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.problem import Problem
+from deepphasecut.search.candidates import Candidates
+from deepphasecut.search.placement import placed
+from deepphasecut.search.strategies import Strategy
 
 X = specimen(20, seed=3)
 CAMERA = skimage.transform.resize(skimage.data.camera(), (32, 32))
@@ -109,6 +115,15 @@ def test_searches_are_added_only_where_they_disagree(rng):
     assert (len(hard.history), hard.converged) == (8, False)
 
 
+def test_a_clean_object_is_moved_to_its_own_place_between_dark_margins(cat, rng):
+    x = 0.004 * (rng.normal(size=(32, 32)) + 1j * rng.normal(size=(32, 32)))
+    x[:, 1:23] += (cat * np.exp(2j * cat.T))[:, 1:23] * np.hanning(22) ** 0.5
+    problem = Problem.of(Fourier((32, 32)), "complex", dpc.measure(torch.from_numpy(x))[None])
+    astray = torch.from_numpy(np.roll(x, 5, 1)).expand(1, 2, -1, -1)
+    found = placed(Candidates.of(torch.arange(1), problem, Strategy(), astray))
+    np.testing.assert_allclose(found.x[0], [x, x], atol=1e-3)
+
+
 def test_noise_limits_the_resolution():
     bright, dim = (
         dpc.reconstruct(dpc.measure(specimen(40), photons=n, seed=0), starts=2) for n in (1e8, 1e4)
@@ -168,7 +183,7 @@ def test_causes_name_the_option_that_mends_them(cat):
 
 def test_a_clean_pattern_that_is_oversampled_by_half_converges(rng):
     x = specimen(24) * (rng.random((24, 24)) < 0.5)
-    result = dpc.reconstruct(abs(np.fft.fft2(x, (36, 36), norm="ortho")), shape=x.shape)
+    result = dpc.reconstruct(abs(np.fft.fft2(x, (36, 36), norm="ortho")), shape=x.shape, starts=16)
     assert result.converged and error(result.image, x) < 0.01
 
 

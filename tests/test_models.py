@@ -5,13 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from diffraction import specimen
+from scipy import ndimage
 
 import deepphasecut as dpc
 from deepphasecut.datamodules import simulators
 from deepphasecut.networks import weights
+from deepphasecut.networks.denoiser import Shallow, UNet
 from deepphasecut.networks.orientation import upside_down
 from deepphasecut.physics.ambiguities import twin
+from deepphasecut.physics.registration import register
 from deepphasecut.search import strategies
+from deepphasecut.solvers import plug_and_play
 
 
 def aligned(method, b, x, **options):
@@ -19,13 +24,13 @@ def aligned(method, b, x, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "constraint"), [("photos", "nonnegative"), ("mri", "complex"), ("beads", "nonnegative")]
+    ("name", "constraint"), [("photos", "nonnegative"), ("mri", "complex"), ("particles", "nonnegative")]
 )
 def test_each_shipped_model_is_small_and_beats_an_untrained_one_and_hio(
     make_data, tmp_path, name, constraint
 ):
     options = []
-    if data := {"mri": "fastmri", "beads": "beads"}.get(name):
+    if data := {"mri": "fastmri", "particles": "beads"}.get(name):
         simulators.write(data, tmp_path, files=4, seed=7)  # Training's files are of seed 0.
         options = [f"--data={data}", f"--data_dir={tmp_path}"]
     b, x = make_data("--validation.images=6", *options).held_out("test")
@@ -50,6 +55,39 @@ def test_a_run_folder_of_a_shipped_name_comes_first_and_a_folder_of_pictures_doe
     assert dpc.reconstruct(dpc.measure(np.tri(16))).method == "photos"
     with pytest.raises(dpc.InputError, match="Did you mean 'beads'"):
         dpc.load("bead")
+
+
+def test_the_name_beads_loads_the_particles():
+    for ours, theirs in zip(*(dpc.load(name).parameters() for name in ("beads", "particles")), strict=True):
+        assert torch.equal(ours, theirs)
+
+
+def test_the_large_denoiser_searches_only_where_the_cheap_one_leaves_a_doubt(cat, rng, monkeypatch):
+    model, used = dpc.load("particles"), []
+    anneal = plug_and_play.anneal
+
+    def noted(problem, denoiser, seeds, **options):
+        used.append((type(denoiser.func.__self__), len(seeds)))
+        return anneal(problem, denoiser, seeds, **options)
+
+    monkeypatch.setattr(plug_and_play, "anneal", noted)
+    dpc.reconstruct(dpc.measure(ndimage.gaussian_filter(specimen(32), 1), alpha=1, seed=0), model)
+    assert used == [(Shallow, 2)]
+    dpc.reconstruct(dpc.measure(rng.random((32, 32)) ** 4, photons=1e4, seed=0), model)
+    assert used[1:] == [(Shallow, 2), (UNet, 2), (UNet, 4)]
+
+
+@pytest.mark.parametrize("name", ["photos", "particles", "mri"])
+def test_a_small_hole_survives_and_none_is_added(cat, name):
+    whole = cat * np.exp(2j * cat.T) if name == "mri" else cat
+    holed, place = whole.copy(), np.s_[20:23, 9:12]
+    holed[place] /= 2
+    both = np.stack([holed, whole])
+    images = dpc.reconstruct(dpc.measure(both, alpha=1, seed=0), dpc.load(name), starts=4).image
+    found = abs(register(torch.from_numpy(images), torch.from_numpy(both)).numpy())
+    depth = (cat - found) / (cat[place].mean() / 2)
+    assert depth[0][place].mean() == pytest.approx(1, abs=0.3)
+    assert abs(ndimage.uniform_filter(depth[1], 3)).max() < 0.5
 
 
 def test_the_method_is_picked_for_the_measurement(cat, rng):
@@ -91,21 +129,28 @@ def test_the_upright_twin_is_the_one_that_the_denoiser_knows():
 
 
 def test_the_twin_that_is_returned_follows_the_denoiser(cat, monkeypatch):
-    b, results = dpc.measure(cat, alpha=1, seed=0), []
+    b, results, model = dpc.measure(cat, alpha=1, seed=0), [], dpc.load("photos")
+    model.upright = True
     for turn in (False, True):
         monkeypatch.setattr(strategies, "upside_down", lambda x, *_, turn=turn: torch.full((len(x),), turn))
-        results.append(dpc.reconstruct(b))
+        results.append(dpc.reconstruct(b, model))
     first, second = results
     np.testing.assert_allclose(second.image, np.flip(first.image), atol=0.02)
     assert np.corrcoef(second.uncertainty.ravel(), np.flip(first.uncertainty).ravel())[0, 1] > 0.99
+    model.upright = False
+    np.testing.assert_array_equal(dpc.reconstruct(b, model).image, first.image)
 
 
 def test_h_goes_only_as_far_as_the_data_allow(cat):
-    model, b = dpc.load("photos"), dpc.measure(cat, alpha=3, seed=0)
-    honest = dpc.reconstruct(b, model).residual
+    model, b = dpc.load("photos"), dpc.measure(torch.from_numpy(cat).float()[None], alpha=3, seed=0)
+
+    def residual():
+        return (dpc.measure(model(b).image) - b).norm() / b.norm()
+
+    honest = residual()
     for wrong in (lambda x, _: 1.1 * twin(x), lambda x, _: x + 0.2, lambda x, _: x * (1 + 1.2 * honest)):
         model.refiner.forward = wrong
-        assert dpc.reconstruct(b, model).residual < 1.3 * honest
+        assert residual() < 1.3 * honest
 
 
 def test_a_gap_in_every_line_hides_neither_the_noise_nor_an_exact_fit(rng):

@@ -65,7 +65,7 @@ def assert_are_batches(pictures, data, numbers):
 
 def test_config_is_the_recipe_of_the_command():
     config = Config()
-    assert (config.batch.alpha, config.batch.denoised, config.loss.denoising) == ((0.5, 4.5), 24, 1)
+    assert (config.batch.alpha, config.batch.denoised, config.loss.denoising) == ((0.5, 4.5), 12, 2)
     assert (Config(data="fastmri").loss.kappa, Config(data="celeba", model="paper").epochs) == (0.5, 45)
     for data in DATA_SETS:
         for model in MODELS:

@@ -14,9 +14,10 @@ from deepphasecut.physics.off_centre import OffCentre
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.registration import register
-from deepphasecut.physics.supports import blur
+from deepphasecut.physics.supports import blur, extent
 from deepphasecut.search import shells, support
 from deepphasecut.search.consensus import Consensus
+from deepphasecut.search.strategies import Shrinkwrap
 from deepphasecut.solvers.shrinkwrap import shrinkwrap
 
 X = specimen()
@@ -77,6 +78,27 @@ def test_shrinkwrap_finds_an_object_in_two_parts():
     assert psnr(found[0].numpy(), x) > 50 and (x > 0).sum() <= support.sum() < 2.5 * (x > 0).sum()
 
 
+@pytest.mark.parametrize("beamstop", [0, 3])
+def test_the_extent_of_an_object_shows_with_or_without_a_beamstop(rng, beamstop):
+    counts = intensities(rng.uniform(0.7, 1, (20, 31)), (96, 100), photons=1e6)
+    valid = np.hypot(*(np.indices(counts.shape).T - (48, 50)).T) >= beamstop
+    b, valid = (torch.tensor(np.fft.ifftshift(values))[None] for values in (counts**0.5, valid))
+    sides = np.array(extent(Problem.of(Fourier((96, 100), (96, 100)), "complex", b, valid)))
+    assert ((sides >= (20, 31)) & (sides <= ((32, 42) if beamstop else (25, 36)))).all()
+
+
+@pytest.mark.parametrize(("phase", "model"), [(0, "particles"), (0.4, "mri")])
+def test_a_prior_phases_a_dim_particle_behind_a_beamstop_without_shrinkwrap(phase, model, monkeypatch):
+    x = specimen(24, phase=phase, seed=2)
+    values = intensities(x, (72, 72), photons=1e6)
+    values[np.hypot(*(np.indices(values.shape) - 36)) < 1.5] = np.nan
+    classical = phased(values, centre=(36, 36), method="hio")
+    monkeypatch.setattr(Shrinkwrap, "begin", None)
+    found = phased(values, centre=(36, 36), starts=None)
+    assert found.method == model and found.converged and psnr(found.image, x) > psnr(classical.image, x) + 1
+    assert found.support.sum() == pytest.approx((x != 0).sum(), rel=0.25)
+
+
 def test_a_flawed_detector_costs_under_2_db():
     x, shape, centre = specimen(15, seed=3), (45, 51), (24.3, 22)
     flawless = phased(intensities(x, shape, photons=1e7))
@@ -126,8 +148,8 @@ def test_a_model_takes_over_only_where_it_predicts_free_pixels():
     x = resize(skimage.data.camera(), (32, 32), anti_aliasing=True)
     noisy = intensities(x, (72, 72), photons=1e6)
     chosen, classical = (phased(noisy, method=method) for method in (None, "hio"))
-    assert chosen.method == "photos" and psnr(chosen.image, x) > psnr(classical.image, x) + 1
-    assert phased(intensities(X)).method == "hio+raar+er with shrinkwrap"
+    assert chosen.method in ("photos", "particles") and psnr(chosen.image, x) > psnr(classical.image, x) + 1
+    assert phased(intensities(X - 0.9 * (X > 0))).method == "hio+raar+er with shrinkwrap"
     assert phased(intensities(x, (64, 64)), shape=x.shape, model="photos").method == "photos"
 
 
@@ -146,7 +168,7 @@ def test_the_measured_ring(repository):
     path = repository.parent / "shared/data/diffraction/ring.h5"
     if not path.exists():
         pytest.skip("The measured patterns are not here.")
-    (found,) = dpc.reconstruct_patterns(path, starts=8)
+    (found,) = dpc.reconstruct_patterns(path)
     radius, x = np.hypot(*(np.indices((98, 98)) - 49)), np.abs(found.image)
     assert found.converged and found.residual < 0.1 and found.support.mean() < 0.036
     assert x[abs(radius - 7.5) < 1].min() > 0.5 * x.max() and not x[(radius < 2) | (radius > 13)].any()

@@ -5,11 +5,13 @@ each data set's defaults. The paper model's larger tensors are set to a constant
 """
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from test_runs import rows
 
 import deepphasecut as dpc
@@ -18,7 +20,7 @@ from deepphasecut.cli.train import parse
 from deepphasecut.config import Config
 from deepphasecut.datamodules import simulators
 from deepphasecut.report.page import write_report
-from deepphasecut.training.folder import check_ownership
+from deepphasecut.training.folder import CONFIG, check_ownership, run_folder, stored_settings
 
 OPTIONS = "--network.width=1 --network.discriminator_width=1 --validation.images=1 --size=32"
 
@@ -89,4 +91,19 @@ def test_each_default_command_still_owns_its_folder(released):
     assert len(folders) == 12
     for folder in folders:
         data, model = folder.name.split("-")
-        check_ownership(folder, parse([f"--data={data}", f"--model={model}"]))
+        config = parse([f"--data={data}", f"--model={model}", f"--run={folder}"], resuming=True)
+        check_ownership(folder, config)
+        assert config.steps == stored_settings(folder)["steps"] and not config.denoiser_options
+
+
+def test_a_shipped_recipe_resumes_its_run_as_that_began(released, monkeypatch):
+    monkeypatch.chdir(released)
+    folder = shutil.copytree(released / "defaults/photos-unrolled", "runs/photos-unrolled-photos")
+    stored = yaml.safe_load(Path(folder, CONFIG).read_text()) | {
+        "experiment": "shipped/photos",
+        "steps": 6500,
+    }
+    Path(folder, CONFIG).write_text(yaml.safe_dump(stored))
+    config = parse(["--experiment=shipped/photos"], resuming=True)
+    check_ownership(Path(folder), config)
+    assert (run_folder(config), config.data, config.steps) == (Path(folder), "photos", 6500)

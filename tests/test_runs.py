@@ -96,6 +96,13 @@ def test_the_same_command_leaves_a_finished_run_as_it_is(finished, copy, tiny):
     assert_same_run(run, finished[1])
 
 
+def test_the_folder_alone_resumes_a_run_with_its_settings(finished, copy):
+    _, run = copy
+    (run / "checkpoints/last.ckpt").unlink()
+    assert main(["train", f"--run={run}", "--wandb.mode=disabled"]) == 0
+    assert_same_run(run, finished[1])
+
+
 def test_more_steps_extend_a_run(finished, copy, tiny):
     options, run = copy
     assert main(tiny(run, *options, "--steps=12")) == 0
@@ -126,6 +133,9 @@ def test_no_run_overwrites_another(copy, tiny, capsys):
         return capsys.readouterr().err
 
     assert "seed: 0 there, 1 here" in refusal("--seed=1")
+    assert "here" in refusal("--experiment=no-cycle") and "data: photos there" in refusal(
+        "--data=beads", "--simulated=true"
+    )
     assert "already has 10 batches" in refusal("--steps=4")
     with FileLock(run / ".lock"):
         assert "Another job" in refusal()

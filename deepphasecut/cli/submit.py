@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
         if not re.fullmatch(_OPTIONS[name][0], value):
             raise InputError(f"{value!r} is not a valid {name} for SLURM.")
 
-    config = parse(training)
+    config = parse(training, resuming=True)
     gpus = int(resources.pop("gpus", config.devices or 1))
     if gpus and config.devices not in (None, gpus):
         raise InputError(

@@ -1,4 +1,4 @@
-"""`deepphasecut train`: the defaults, then the recipes, then the experiment, then the user's options."""
+"""`deepphasecut train`: the defaults, then the recipes or a run's own settings, then the user's."""
 
 import gc
 from argparse import ArgumentError
@@ -12,6 +12,7 @@ from deepphasecut.config import DATA_SETS, MODELS, RECIPES, Config, flattened
 from deepphasecut.runtime.errors import InputError, check_choice
 from deepphasecut.runtime.layouts import data_root, unusable
 from deepphasecut.training.experiment import file_options, given_options
+from deepphasecut.training.folder import CONFIG, kept_on_resuming, run_folder, stored_settings
 from deepphasecut.training.signals import REQUEUING, Signals
 
 _HELP = ("-h", "--help")
@@ -20,7 +21,7 @@ _HELP = ("-h", "--help")
 def main(arguments: Sequence[str]) -> int:
     signals = Signals()
     signals.catch(*REQUEUING)  # Uncaught, a scheduler's warning would kill the job.
-    config = parse(arguments)
+    config = parse(arguments, resuming=True)
     root = data_root(config.data, config.data_dir)
     if config.data != "photos" and not config.simulated and not root.exists():
         raise unusable(config.data, root, "there is no such folder")
@@ -35,7 +36,8 @@ def main(arguments: Sequence[str]) -> int:
     return train(config, signals)
 
 
-def parse(arguments: Sequence[str]) -> Config:
+def parse(arguments: Sequence[str], resuming: bool = False) -> Config:
+    """When `resuming`, a run that the folder holds keeps each setting that the user leaves open."""
     parser = ArgumentParser(
         prog="deepphasecut train",
         usage="%(prog)s [--data=NAME] [--model=NAME] [--any.dotted=value ...]",
@@ -57,10 +59,24 @@ def parse(arguments: Sequence[str]) -> Config:
     if any(argument in _HELP for argument in arguments):
         parser.set_defaults(dict(_read(parser, experiment).items()))
         parser.parse_args(["--help"])
-    config = Config(**parser.instantiate(_read(parser, experiment, given)))
-    config.check()
-    config.label_simulated()
-    return config
+
+    def configured() -> Config:
+        config = Config(**parser.instantiate(_read(parser, experiment, given)))
+        config.check()
+        config.label_simulated()
+        return config
+
+    folder = run_folder(config := configured())
+    if not (resuming and (folder / CONFIG).is_file()):
+        return config
+    stored = stored_settings(folder)
+    if named == stored["experiment"] and named in _recipes():  # Ours may have changed since the run began.
+        experiment = {}
+    stated = {option[2:].partition("=")[0] for option in [*experiment, *given]}
+    if any(getattr(config, name) != stored[name] for name in stated & {"data", "model"}):
+        return config  # Another run's, which the folder will refuse.
+    parser.set_defaults(kept_on_resuming(stored, stated) | {"run": config.run})
+    return configured()
 
 
 def _read(parser: ArgumentParser, *layers: Iterable[str], place: str = "") -> Namespace:
@@ -76,10 +92,13 @@ def _read(parser: ArgumentParser, *layers: Iterable[str], place: str = "") -> Na
         raise InputError(place + cause.replace("Parser key", "The setting")) from error
 
 
-def _experiment_file(name: str) -> Path:
+def _recipes() -> dict[str, Path]:
     known = {path.stem: path for path in sorted(RECIPES.glob("ablations/*.yaml"))}
-    known |= {f"shipped/{path.stem}": path for path in sorted(RECIPES.glob("shipped/*.yaml"))}
-    path = known.get(name, Path(name).expanduser())
+    return known | {f"shipped/{path.stem}": path for path in sorted(RECIPES.glob("shipped/*.yaml"))}
+
+
+def _experiment_file(name: str) -> Path:
+    path = _recipes().get(name, Path(name).expanduser())
     if not path.is_file():
-        check_choice("experiment file or name", name, known)
+        check_choice("experiment file or name", name, _recipes())
     return path

@@ -1,7 +1,7 @@
 """The frame that both models share: equations 22 to 24."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +37,11 @@ class Generators(nn.Module, ABC):
         self.width = width
         self.parts = parts
         self.channels = 2 if constraint == "complex" else 1
+        self.options: dict[str, Any] = {}
+        """What else the model was made with."""
         self.simulated = False
+        self.upright = True
+        """Whether its pictures had an upright, by which it can tell an object from the twin."""
         self.shipped_as = ""
 
     def check(self, problem: Problem) -> None:

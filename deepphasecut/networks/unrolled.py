@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from deepphasecut.networks.channels import from_channels, to_channels
-from deepphasecut.networks.denoiser import Denoiser
+from deepphasecut.networks.denoiser import Shallow, UNet
 from deepphasecut.networks.generators import Generators
 from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier, per_image
@@ -23,18 +23,30 @@ class UnrolledGenerators(Generators):
     name = "unrolled"
 
     def __init__(
-        self, constraint: Constraint, shape: tuple[int, int], width: int = 32, parts: str = "GH"
+        self,
+        constraint: Constraint,
+        shape: tuple[int, int],
+        width: int = 32,
+        parts: str = "GH",
+        *,
+        search_width: int = 0,
+        gated: bool = False,
+        equivariant: bool = False,
     ) -> None:
+        """The options are those of `NetworkConfig`."""
         super().__init__(constraint, shape, width, parts)
-        self.step = Denoiser(self.channels, width)
-        self.refiner = Denoiser(self.channels, width)
+        self.options = {"search_width": search_width, "gated": gated, "equivariant": equivariant}
+        self.step = UNet(self.channels, width, gated, equivariant)
+        self.refiner = UNet(self.channels, width, gated, equivariant)
+        self.searcher = Shallow(self.channels, search_width, gated, equivariant) if search_width else None
 
     def pose(self, b: Tensor) -> Problem:
         shape = [side // 2 for side in b.shape[1:]]
         return with_noise(Problem.of(Fourier(shape, real=self.constraint != "complex"), self.constraint, b))
 
     def estimate_spectrum(self, problem: Problem, seed: int) -> Tensor:
-        operator, noise, step = problem.operator, problem.likelihood.noise.nan_to_num(0), self.step.frozen()
+        operator, noise = problem.operator, problem.likelihood.noise.nan_to_num(0)
+        step = (self.searcher or self.step).frozen()
         with torch.no_grad(), torch.autocast(problem.device.type, enabled=False):
             x = anneal(problem, step, [seed], ANNEALING, starts=0)
             x = settle(problem, x, step, SETTLING)
@@ -60,13 +72,20 @@ class UnrolledGenerators(Generators):
     def denoising_pairs(
         self, pictures: Tensor, normal: Tensor, quantile: Tensor
     ) -> list[tuple[Tensor, Tensor]]:
-        """Return pictures at the model's brightness, and what the step makes of them under added noise.
+        """Return pictures at the model's brightness, and what a denoiser makes of them under added noise.
 
-        There is one pair at full size and one at half, since the step works on the coarse grid too.
+        Searches work on coarse grids too, so there are pairs at half the size, and at a quarter for the
+        searcher.
         """
-        fine = pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)
-        coarse = from_channels(torch.nn.functional.avg_pool2d(to_channels(fine), 2))
+        sizes = [pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)]
+        for _ in range(2):
+            sizes.append(from_channels(torch.nn.functional.avg_pool2d(to_channels(sizes[-1]), 2)))
         least, most = NOISE_RANGE
         sigma = least * (most / least) ** quantile
         noise = per_image(sigma, normal) * normal
-        return [(x, self.step(x + noise[:, : x.shape[1], : x.shape[2]], sigma)) for x in (fine, coarse)]
+        return [
+            (x, denoiser(x + noise[:, : x.shape[1], : x.shape[2]], sigma))
+            for denoiser, known in ((self.step, sizes[:2]), (self.searcher, sizes))
+            if denoiser is not None
+            for x in known
+        ]

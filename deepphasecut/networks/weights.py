@@ -13,9 +13,11 @@ from deepphasecut.physics.problem import CONSTRAINTS
 from deepphasecut.runtime.errors import InputError, check_choice, suggestion
 from deepphasecut.runtime.files import replacing
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has neither `options` nor `upright`, and means their defaults."""
 FILE_NAME = "model.safetensors"
-SHIPPED = ("photos", "mri", "beads")
+SHIPPED = {"photos": "photos", "mri": "mri", "particles": "particles", "beads": "particles"}
+"""Each name's file."""
 _KEY = "deepphasecut"  # a single key, since safetensors writes several in a random order
 
 
@@ -27,7 +29,9 @@ def save(model: Generators, path: Path) -> None:
         "shape": model.shape,
         "width": model.width,
         "parts": model.parts,
+        "options": model.options,
         "simulated": model.simulated,
+        "upright": model.upright,
     }
     tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
     with replacing(path) as partial:
@@ -49,7 +53,7 @@ def load(path: str | os.PathLike[str]) -> Generators:
 
 
 def load_shipped(name: str) -> Generators:
-    model = _read(Path(__file__).parents[1] / "shipped" / f"{name}.safetensors")
+    model = _read(Path(__file__).parents[1] / "shipped" / f"{SHIPPED[name]}.safetensors")
     model.shipped_as = name
     return model
 
@@ -69,10 +73,14 @@ def _read(file: Path) -> Generators:
         # Nothing is allocated until the stored tensors have been found to match the description.
         with torch.device("meta"):
             model = MODELS[description["model"]](
-                description["constraint"], (height, width), description["width"], description["parts"]
+                description["constraint"],
+                (height, width),
+                description["width"],
+                description["parts"],
+                **description.get("options", {}),
             )
         model.load_state_dict(tensors, assign=True)
-        model.simulated = description["simulated"]
+        model.simulated, model.upright = description["simulated"], description.get("upright", True)
     except KeyError as error:
         raise InputError(f"{file} is not a DeepPhaseCut weights file: it lacks the entry {error}.") from error
     except (SafetensorError, ValueError, TypeError, RuntimeError) as error:

@@ -100,7 +100,14 @@ class Problem(Rows):
 
     def relative_misfit(self, x: Tensor) -> Tensor:
         """Return the misfit as a share of b's RMS."""
-        return self.misfit(x) / self.misfit(torch.zeros_like(x)).clamp_min(TINY)
+        return self.misfit(x) / self.rms.clamp_min(TINY)
+
+    @cached_property
+    def rms(self) -> Tensor:
+        """Of b, which is the misfit of an empty object."""
+        return (
+            self.operator.total(self.weigh(self.magnitude.square())) / math.prod(self.operator.pattern)
+        ).sqrt()
 
     def ranked_rows(self, x: Tensor, starts: int) -> Tensor:
         """Return each image's rows from the best fit to the worst, in a problem that was `repeated`."""

@@ -27,9 +27,9 @@ def register(x: Tensor, reference: Tensor, by_detail: bool = False) -> Tensor:
     (upright, upright_at), (turned, turned_at) = _peak(product(spectrum)), _peak(product(spectrum.conj()))
     turn = turned > upright
     spectrum = torch.where(per_image(turn, x), spectrum.conj(), spectrum)
-    moved = _moved(spectrum, torch.where(turn[:, None], turned_at, upright_at))
-    moved = moved if x.is_complex() or reference.is_complex() else moved.real
-    return moved * phase((reference * moved.conj()).sum(axes, keepdim=True))
+    found = _moved(spectrum, torch.where(turn[:, None], turned_at, upright_at))
+    found = found if x.is_complex() or reference.is_complex() else found.real
+    return found * phase((reference * found.conj()).sum(axes, keepdim=True))
 
 
 def distance(x: Tensor, reference: Tensor) -> Tensor:
@@ -53,9 +53,14 @@ def centred(x: Tensor) -> Tensor:
                 offsets
                 + offsets.new_tensor([0, -step, step])[torch.stack(sums).argmin(0)][:, None] * direction
             )
-    moved = _moved(spectrum, offsets)
-    moved = moved if x.is_complex() else moved.real
-    return upright_sign(shift(moved, to_the_middle(energy(moved))))
+    x = moved(x, offsets)
+    return upright_sign(shift(x, to_the_middle(energy(x))))
+
+
+def moved(x: Tensor, offsets: Tensor) -> Tensor:
+    """Shift each object by its row of `offsets`, which needn't be whole pixels."""
+    found = _moved(torch.fft.fftn(x, dim=tuple(range(1, x.ndim))), offsets)
+    return found if x.is_complex() else found.real
 
 
 def _peak(product: Tensor) -> tuple[Tensor, Tensor]:

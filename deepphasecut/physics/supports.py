@@ -11,6 +11,8 @@ from deepphasecut.physics.problem import Problem
 
 AUTOCORRELATION_THRESHOLD = 0.04
 """Of its peak, as in Marchesini and others (2003)."""
+EDGE = 1.75
+"""The blur, in pixels, under which edges stand out from the noise."""
 LIT, DARK = 0.3, 0.05
 """The shares of the mean energy at which a row or column lies wholly inside the outline, and outside it."""
 
@@ -40,6 +42,20 @@ def autocorrelation_support(problem: Problem, level: Tensor | float = AUTOCORREL
         within = ((lags >= 0) & (lags < length)).view(-1, *[1] * (-1 - axis))
         support = support.index_select(axis, lags.clamp(0, length - 1)) & within
     return support
+
+
+def extent(problem: Problem) -> tuple[int, ...]:
+    """Return the sides of one 2-D object: half of those of its edges' autocorrelation.
+
+    Edges owe little to the lowest frequencies, so the lack of them behind a beamstop leaves no wings.
+    """
+    operator, intensity = problem.operator, problem.likelihood.signal
+    down, across = (torch.fft.fftfreq(side).to(intensity).square() for side in operator.grid)
+    squares = down[:, None] + across
+    edges = squares.square() * torch.exp(-((2 * torch.pi * EDGE) ** 2) * squares)  # a Gaussian's Laplacian
+    autocorrelation = torch.fft.fftshift(torch.fft.ifft2(intensity[0] * edges).abs())
+    box = bounds(autocorrelation > AUTOCORRELATION_THRESHOLD / 2 * autocorrelation.max())
+    return tuple((part.stop - part.start + 1) // 2 for part in box)
 
 
 def wrap(envelope: Tensor, threshold: Tensor | float, areas: tuple[Tensor, Tensor]) -> Tensor:
@@ -83,6 +99,13 @@ def centred_outline(x: Tensor) -> Tensor:
         wrapped = (places + offset[:, None]).abs() > half
         offsets.append(offset * ((profile * wrapped).amax(1) < DARK))
     return shift(x, torch.stack(offsets, 1).long())
+
+
+def harmless_shifts(x: Tensor, axis: int) -> tuple[int, int]:
+    """Return the least and the most that one object can move along an axis, and lose only dark margins."""
+    profile = _profile(energy(x), axis)[0]
+    (lit,) = bounds(profile > DARK * profile.mean())
+    return -lit.start, len(profile) - lit.stop
 
 
 def _profile(values: Tensor, axis: int) -> Tensor:

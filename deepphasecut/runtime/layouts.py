@@ -28,7 +28,7 @@ LAYOUTS = {
     ),
     "beads": "It takes your own whole microscope frames, as PNG, JPEG or TIFF. The paper's are private.",
     "phantoms": "It is simulated complex objects, and has no real counterpart.",
-    "specimens": "It is simulated beads among photographs, and has no real counterpart.",
+    "specimens": "It is simulated beads and particles among photographs, and has no real counterpart.",
     "folder": "It takes PNG, JPEG, TIFF, .npy and HDF5 files at any depth, or one stack of frames.",
 }
 

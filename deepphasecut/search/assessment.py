@@ -9,8 +9,7 @@ from deepphasecut.physics.operators import Fourier, inner, per_image
 from deepphasecut.physics.projections import constrain
 from deepphasecut.physics.registration import register
 from deepphasecut.search import shells
-from deepphasecut.search.candidates import FITTING, Candidates
-from deepphasecut.search.consensus import consensus
+from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.plan import Plan
 from deepphasecut.search.result import Result
 from deepphasecut.search.selection import prediction
@@ -23,8 +22,8 @@ def assess(found: Candidates, plan: Plan) -> Result:
     strategy, unknown = found.strategy, torch.full_like(found.dispersion, torch.nan)
     free_deviance = _free_deviance(found) if strategy.SETTLES else unknown
     found = found.posed(found.problem.given(free=None))
-    found = found.settled(2 * FITTING) if strategy.SETTLES else found
-    problem, likelihood, agreed = found.problem, found.problem.likelihood, consensus(found)
+    found = found.settled(strategy.LAST) if strategy.LAST else found
+    problem, likelihood, agreed = found.problem, found.problem.likelihood, found.consensus
     x, turn = strategy.finish(found.dispersed, constrain(problem, agreed.x), plan.seed)
     x = x * per_image(likelihood.signal.flatten(1).amax(1) > 0, x)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -17,6 +18,7 @@ from deepphasecut.physics.projections import constrain, object_of
 from deepphasecut.physics.rows import Rows
 from deepphasecut.runtime.hardware import chunk_size
 from deepphasecut.runtime.progress import tracked
+from deepphasecut.search.consensus import Consensus, consensus
 from deepphasecut.search.strategies import Found, Strategy
 from deepphasecut.solvers.plug_and_play import settle
 from deepphasecut.solvers.shrinkwrap import unbiased
@@ -88,6 +90,16 @@ class Candidates(Rows):
     @property
     def searches(self) -> int:
         return self.x.shape[1]
+
+    @cached_property
+    def consensus(self) -> Consensus:
+        return consensus(self.x, self.score, isinstance(self.problem.operator, Fourier))
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        part = super().__getitem__(rows)
+        if "consensus" in vars(self):
+            vars(part)["consensus"] = self.consensus[rows]
+        return part
 
     @property
     def dispersed(self) -> Problem:

@@ -1,15 +1,16 @@
 """What an image's independent searches agree on, and how far they are from it."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from deepphasecut.physics.ambiguities import upright_sign
-from deepphasecut.physics.operators import Fourier, energy, inner, per_image
+from deepphasecut.physics.operators import energy, inner, per_image
 from deepphasecut.physics.registration import distance, register
-from deepphasecut.search.candidates import Candidates
+from deepphasecut.physics.rows import Rows
+from deepphasecut.runtime.hardware import chunk_size
 
 AS_GOOD = 1.2
 """The data don't prefer the best search to one whose score is within this factor."""
@@ -17,7 +18,8 @@ NEAR = 1.5
 """A search is averaged if it is within this factor of the typical distance from the medoid."""
 
 
-class Consensus(NamedTuple):
+@dataclass(frozen=True)
+class Consensus(Rows):
     searches: Tensor
     """All of them, in the frame of the medoid."""
     members: Tensor
@@ -48,32 +50,41 @@ class Consensus(NamedTuple):
         return torch.stack([mean(self.searches, self.witnesses & half) for half in (odd, ~odd)], 1)
 
 
-def consensus(found: Candidates) -> Consensus:
-    """Take the medoid of those that fit as well as the best, with its neighbours."""
-    x, good = found.x, found.score <= AS_GOOD * found.score[:, :1]
+def consensus(x: Tensor, score: Tensor, plain: bool) -> Consensus:
+    """Take the medoid of the searches that fit as well as the first, with its neighbours.
+
+    `plain` Fourier magnitudes leave the twin and a shift open, and others only the global phase.
+    """
+    good, searches = score <= AS_GOOD * score[:, :1], x.shape[1]
     good[:, 0] = True
     witnesses = good.clone()
     witnesses[:, :2] = True
-    if found.searches == 1:
+    if searches == 1:
         return Consensus(x, good, witnesses)
-    x = _registered(found, x[:, 0])
+    if plain:
+        x = torch.cat([x[:, :1], _registered(x[:, 1:], x[:, 0])], 1)
+    else:
+        x = upright_sign(x.flatten(0, 1)).view(x.shape)
     flat = torch.view_as_real(x).flatten(2) if x.is_complex() else x.flatten(2)
     distances = torch.cdist(flat, flat, compute_mode="donot_use_mm_for_euclid_dist")
     medoid = torch.where(good, (distances * good[:, None]).sum(2), math.inf).argmin(1)
     centre = x[torch.arange(len(x), device=x.device), medoid]
-    if medoid.any():
-        x = _registered(found, centre)
+    if plain and (moved := medoid > 0).any():
+        x[moved] = _registered(x[moved], centre[moved])
     away = torch.stack([distance(one, centre) for one in x.unbind(1)], 1)
-    others = good & (torch.arange(found.searches, device=x.device) != medoid[:, None])
+    others = good & (torch.arange(searches, device=x.device) != medoid[:, None])
     typical = torch.where(others, away, math.nan).nanmedian(1, keepdim=True).values
     members = good & ~(others & (away > NEAR * typical))
     return Consensus(x, members, torch.where(members.sum(1, keepdim=True) > 1, members, witnesses))
 
 
-def _registered(found: Candidates, reference: Tensor) -> Tensor:
-    if not isinstance(found.problem.operator, Fourier):  # Masks leave only the global phase open.
-        return upright_sign(found.x.flatten(0, 1)).view(found.x.shape)
-    return torch.stack([register(x, reference, by_detail=True) for x in found.x.unbind(1)], 1)
+def _registered(searches: Tensor, reference: Tensor) -> Tensor:
+    at_once = chunk_size(searches.device, reference.numel())
+    parts = [
+        register(part.flatten(0, 1), reference.repeat_interleave(part.shape[1], 0), True).view(part.shape)
+        for part in searches.split(at_once, 1)
+    ]
+    return torch.cat(parts, 1)
 
 
 def mean(values: Tensor, chosen: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
 from deepphasecut.search import support
 from deepphasecut.search.candidates import EXACT, FITS, FITTING, Candidates
-from deepphasecut.search.consensus import consensus
+from deepphasecut.search.placement import placed
 from deepphasecut.search.plan import Plan, pictured
 from deepphasecut.search.selection import HANDICAP, Groups, choose, each, holding_out, predicts_better, where
 from deepphasecut.search.strategies import PlugAndPlay, Protocol, Shrinkwrap, Strategy
@@ -160,21 +160,22 @@ class _Engine:
         fresh = self.begin(found.images, found.problem, found.strategy, turn=found.history.shape[2])
         return found.joined(fresh).best(fresh.searches)
 
-    def more_searches(self, found: Candidates) -> Groups:
+    def more_searches(self, found: Candidates, agreed: float = AGREED) -> Groups:
         """Double the searches of the images on which they disagree."""
         made = found.searches * (2 if isinstance(found.strategy, Shrinkwrap) else 1)
         if self.plan.starts or made >= found.strategy.MOST:
             return [found]
 
         def doubled(rest: Candidates) -> Groups:
-            return self.more_searches(rest.joined(self.begin(rest.images, rest.problem, rest.strategy, made)))
+            more = self.begin(rest.images, rest.problem, rest.strategy.thorough(), made)
+            return self.more_searches(rest.posed(strategy=more.strategy).joined(more), agreed)
 
-        return where((found.score[:, 0] > EXACT) & (consensus(found).spread > AGREED), found, doubled)
+        return where((found.score[:, 0] > EXACT) & (found.consensus.spread > agreed), found, doubled)
 
     def polished(self, found: Candidates) -> Groups:
         """On nearly clean data, projections get closer than any prior does."""
         unfit = ((found.dispersion > FITS) | found.problem.hides_noise) & (found.supports is None)
-        return where(unfit, found, lambda held: choose(held.shaken().settled(), held, freer=False))
+        return where(unfit, found, lambda held: choose(placed(held).shaken().settled(), held, freer=False))
 
     def by_projections(self, found: Candidates) -> Groups:
         """The object may be unlike all that the denoiser knows, so that only HIO finds it."""
@@ -230,7 +231,7 @@ class _Engine:
         doubted = self.misfits(found, FITS**4 if lone else FITS)
         if not lone and not (whole := found.problem.likelihood.measured.flatten(1).all(1)).all():
             # Behind a beamstop any object can be made non-negative, in many ways.
-            doubted |= ~whole & (consensus(found).spread > TRUSTED)
+            doubted |= ~whole & (found.consensus.spread > TRUSTED)
         return where(doubted, found, challenge)
 
     def tightened(self, found: Candidates) -> Groups:
@@ -249,7 +250,22 @@ class _Engine:
         return where(needless, found, lambda _: self.tightened(strict[needless]))
 
     def on_an_unknown_support(self, image: Tensor, problem: Problem) -> Groups:
-        """Find one image's support by shrinkwrap, from a coarse grid up, and go on as with a known one."""
+        """A prior that knows isolated objects needs only a box. Where it fails, shrinkwrap is its rival."""
+        if not (
+            self.plan.leaves_the_method and pictured(problem) and pictured(box := support.framed(problem))
+        ):
+            return self.by_shrinkwrap(image, problem)
+        found = self.corrected(self.begin(image, box, self.plan.strategy(box, isolated=True)))
+        if not self.misfits(found, FITS**4):
+            (found,) = self.more_searches(found, TRUSTED / 2)
+            if found.consensus.spread <= TRUSTED:
+                (found,) = choose(found, support.outlined(found), freer=True)
+                if not self.misfits(found):
+                    return [found]
+        return choose(found, self.by_shrinkwrap(image, problem)[0], freer=False)
+
+    def by_shrinkwrap(self, image: Tensor, problem: Problem) -> Groups:
+        """Find one image's support, from a coarse grid up, and go on as with a known one."""
         coarse, *finer = support.grids(problem)
         (found,) = replace(self, floor=RINGING if finer else self.floor).select(image, coarse)
         for grid in finer:

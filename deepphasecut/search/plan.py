@@ -40,17 +40,29 @@ class Plan:
     """Whether the object was only taken to be half the size of the pattern."""
     keep_starts: bool = False
 
+    @property
+    def leaves_the_method(self) -> bool:
+        """Whether the user has named neither a method nor any setting of shrinkwrap."""
+        return not self.method and self.persistent and self.shrinkwrap == Shrinkwrap()
+
     def seeds(self, first: int, count: int) -> list[int]:
         """Return those of an image's searches. The first is the user's own, so that a solver gets that."""
         return [(self.seed + 1_000_003 * number) % 2**63 for number in range(first, first + count)]
 
-    def strategy(self, problem: Problem) -> Strategy:
-        """Return how to search first, on a known support."""
-        method = self.method or (shipped(problem.constraint, problem.device) if pictured(problem) else None)
+    def strategy(self, problem: Problem, isolated: bool = False) -> Strategy:
+        """Return how to search first. An object on a support is `isolated`, and one in a box may be.
+
+        A model's cheap denoiser is tried on real pictures alone. It finds too few of the others.
+        """
+        isolated = isolated or problem.support is not None
+        method = self.method or (
+            shipped(problem.constraint, problem.device, isolated) if pictured(problem) else None
+        )
         if method is None:
             return Strategy(options=self.options)
         if isinstance(method, UnrolledGenerators):
-            return PlugAndPlay.of(method, self.options)
+            strategy = PlugAndPlay.of(method, self.options)
+            return strategy.thorough() if self.starts or isolated or not problem.operator.real else strategy
         if isinstance(method, Generators):
             method.check(problem)
             return Protocol(method.name, model=method)
@@ -69,7 +81,8 @@ def pictured(problem: Problem) -> bool:
 
 
 @cache
-def shipped(constraint: Constraint, device: torch.device) -> UnrolledGenerators:
-    model = weights.load_shipped("mri" if constraint == "complex" else "photos").to(device)
+def shipped(constraint: Constraint, device: torch.device, isolated: bool = False) -> UnrolledGenerators:
+    name = "mri" if constraint == "complex" else "particles" if isolated else "photos"
+    model = weights.load_shipped(name).to(device)
     assert isinstance(model, UnrolledGenerators)
     return model

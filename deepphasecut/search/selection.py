@@ -9,7 +9,6 @@ from deepphasecut.physics.likelihood import total
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.search.candidates import FITTING, Candidates
-from deepphasecut.search.consensus import consensus
 from deepphasecut.solvers.plug_and_play import settle
 
 FREE_SHARE = 0.05
@@ -46,7 +45,7 @@ def prediction(found: Candidates) -> Tensor:
         not found.strategy.SETTLES
     ):  # A named solver has seen the free pixels, and is fitted anew without them.
         return found.problem.expected(settle(found.dispersed, found.x[:, 0], None, 3 * FITTING))
-    return found.problem.expected(consensus(found).x)
+    return found.problem.expected(found.consensus.x)
 
 
 def predicts_better(rival: Candidates, held: Candidates, freer: bool) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -26,10 +26,15 @@ AGAIN: Schedule = [("hio", 140), ("raar", 60), ("er", 40)]
 CLEAN = 4e-3
 """Noise below this share of the magnitudes."""
 MOST_POLISHES = 16
+FINISHING = 20
 FIRST_SUPPORTS = ((0.04, False, 1), (0.04, True, 1), (0.004, True, 1 / 3))
 """Searches take turns on these: the level of the autocorrelation, whether to take the box around it, and the
 factor on shrinkwrap's threshold. An outline suits a compact object, a box one in many parts, and the last
 one with faint parts or a strong phase."""
+
+
+def nearly_clean(problem: Problem) -> Tensor:
+    return (problem.likelihood.noise < CLEAN * problem.rms) | problem.hides_noise
 
 
 class Found(NamedTuple):
@@ -55,6 +60,12 @@ class Strategy:
     """How many searches are made at first, and for an image on which they disagree."""
     SETTLES: ClassVar[bool] = True
     """Whether the engine may go on from a search's answer."""
+    LAST: ClassVar[int] = 20
+    """The iterations of each search, once it has been given the free pixels back."""
+
+    def thorough(self) -> Self:
+        """Return how to search for an object that the first searches have left in doubt."""
+        return self
 
     def begin(self, problem: Problem, seeds: Sequence[int]) -> Found:
         """Search from random starts. Each image has a row for each seed."""
@@ -65,9 +76,8 @@ class Strategy:
 
         HIO finds the exact solution of nearly clean data, if slowly. Under noise it only wanders.
         """
-        signal, x = problem.misfit(torch.zeros_like(x)), x.clone()
-        noise = ROUNDING * signal if problem.hides_noise else problem.likelihood.noise
-        clean = noise < CLEAN * signal
+        clean, x = nearly_clean(problem), x.clone()
+        noise = ROUNDING * problem.rms if problem.hides_noise else problem.likelihood.noise
         rows, field = torch.arange(len(x), device=x.device), problem.operator.embed(x)
         for _ in range(MOST_POLISHES):
             rest = problem[rows]
@@ -93,28 +103,41 @@ class Strategy:
 
 @dataclass(frozen=True)
 class PlugAndPlay(Strategy):
+    """A model's cheap denoiser makes the searches, and its large one finishes their consensus."""
+
     model: UnrolledGenerators | None = None
+    large: Denoise | None = None
+
+    LAST = 0
 
     @classmethod
     def of(cls, model: UnrolledGenerators, options: Mapping[str, Any]) -> "PlugAndPlay":
         with fast_convolutions(next(model.parameters()).device):
-            return cls(model.shipped_as or model.name, options, model.step.frozen(), model)
+            large = model.step.frozen()
+            cheap = model.searcher.frozen() if model.searcher else large
+        return cls(model.shipped_as or model.name, options, cheap, model, large)
+
+    def thorough(self) -> Self:
+        return replace(self, denoiser=self.large)
 
     def begin(self, problem: Problem, seeds: Sequence[int]) -> Found:
         assert self.denoiser
         return Found(plug_and_play.anneal(problem, self.denoiser, seeds, **self.options))
 
     def finish(self, problem: Problem, x: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-        """Choose the twin that the denoiser knows better, and apply H to that."""
-        assert self.denoiser and self.model
-        scale = per_image(Prior.of(self.denoiser, problem, x).scale, x)
+        """Choose the twin that the denoiser knows better, if it knows an upright, apply H, and settle."""
+        assert self.large and self.model
+        scale = per_image(Prior.of(self.large, problem, x).scale, x)
         scaled = replace(problem, likelihood=problem.likelihood.scaled(scale.flatten() ** -2))
-        turn = upside_down(x / scale, self.denoiser, seed) & (problem.support is None)
+        turn = torch.zeros(len(x), dtype=torch.bool, device=x.device)
+        if self.model.upright and problem.support is None:
+            turn = upside_down(x / scale, self.large, seed)
         with fast_convolutions(x.device):
             refined = self.model.refine(
                 scaled, project_magnitude(scaled, scaled.operator.embed(twin_where(turn, x) / scale))
             )
-        return constrain(problem, twin_where(turn, refined) * scale), turn
+        x = constrain(problem, twin_where(turn, refined) * scale)
+        return plug_and_play.settle(problem, x, self.large, FINISHING), turn
 
 
 @dataclass(frozen=True)
@@ -125,6 +148,7 @@ class Protocol(Strategy):
 
     FIRST = MOST = 1
     SETTLES = False
+    LAST = 0
 
     def begin(self, problem: Problem, seeds: Sequence[int]) -> Found:
         runs = [

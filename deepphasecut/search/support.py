@@ -10,7 +10,9 @@ from deepphasecut.physics.ambiguities import shift
 from deepphasecut.physics.instrument import under_blur
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.projections import constrain
 from deepphasecut.physics.pyramid import coarser, regridded
+from deepphasecut.physics.registration import centred, register
 from deepphasecut.physics.supports import (
     about_the_middle,
     autocorrelation_support,
@@ -18,11 +20,14 @@ from deepphasecut.physics.supports import (
     bounding_box,
     bounds,
     dilated,
+    extent,
     wrap,
 )
 from deepphasecut.search.candidates import FITTING, Candidates
-from deepphasecut.search.consensus import consensus, mean
+from deepphasecut.search.consensus import mean
 from deepphasecut.search.strategies import Shrinkwrap, Strategy
+from deepphasecut.solvers.plug_and_play import SMALLEST_SIDE, settle
+from deepphasecut.solvers.shrinkwrap import THRESHOLDS
 
 SEARCHED_PIXELS = {2: 200**2, 3: 56**3}
 """A larger pattern is searched on its low frequencies."""
@@ -30,6 +35,8 @@ FEWEST_OBJECT_PIXELS = 150
 MOST_REFINEMENTS = 8
 MARGIN = 2
 """The pixels by which a found support may still grow."""
+STANDS_OUT = 2
+"""From this many times the noise on, a denoised pixel belongs to the object."""
 
 
 def grids(problem: Problem) -> list[Problem]:
@@ -82,7 +89,7 @@ def refined(found: Candidates, finer: Problem) -> Candidates:
 def on_a_common_support(found: Candidates) -> Candidates:
     """Wrap the consensus in a support of the best search's area, and crop the field of view to it."""
     assert isinstance(found.strategy, Shrinkwrap) and found.supports is not None
-    agreed, area = consensus(found), found.supports[:, 0].flatten(1).sum(1)
+    agreed, area = found.consensus, found.supports[:, 0].flatten(1).sum(1)
     support = wrap(
         blur(mean(agreed.searches.abs(), agreed.members), found.strategy.sigma / 2), 0, (area, area)
     )
@@ -95,6 +102,29 @@ def on_a_common_support(found: Candidates) -> Candidates:
     history = found.history[agreed.witnesses][None]
     common = replace(found, x=x, supports=None, history=history)
     return common.posed(problem, Strategy(found.strategy.name)).settled(3 * FITTING)
+
+
+def framed(problem: Problem) -> Problem:
+    """Return one problem for an object that fills the box which its autocorrelation shows."""
+    operator = problem.operator
+    assert isinstance(operator, Fourier)
+    sides = zip(extent(problem), operator.grid, strict=True)
+    shape = [min(max(SMALLEST_SIDE, side + MARGIN), length // 2) for side, length in sides]
+    return replace(problem, operator=operator.resized(shape, operator.grid, operator.real))
+
+
+def outlined(found: Candidates) -> Candidates:
+    """Give searches in a box the support on which their consensus stands out from the noise."""
+    problem, agreed = found.dispersed, found.consensus
+    assert isinstance(problem.operator, Fourier)
+    grid, shape = problem.operator.grid, [side + 2 * MARGIN for side in problem.operator.shape]
+    wider = replace(problem, operator=problem.operator.resized(shape, grid, problem.operator.real))
+    x = constrain(wider, centred(about_the_middle(agreed.x, shape)))
+    x = settle(wider, x, found.strategy.denoiser, FITTING)
+    support = x.abs() > (STANDS_OUT * problem.likelihood.noise).minimum(THRESHOLDS[1] * x.abs().max())
+    searches = register(about_the_middle(agreed.searches[agreed.witnesses], shape), x)
+    found = replace(found, x=searches[None], history=found.history[agreed.witnesses][None])
+    return found.posed(replace(found.problem, operator=wider.operator, support=support)).settled()
 
 
 def widened(problem: Problem) -> Problem:

@@ -28,11 +28,12 @@ class Stage(NamedTuple):
     beta: float
 
 
-COARSEST, COARSE, FINEST = Stage(0.16, 0.05, 0.973), Stage(0.14, 0.05, 0.984), Stage(0.13, 0.03, 0.937)
-COMPLEX_SIGMA = 1.7
+COARSEST, COARSE, FINEST = Stage(0.13, 0.03, 0.965), Stage(0.115, 0.032, 0.984), Stage(0.1, 0.032, 0.937)
+COMPLEX_SIGMA = 2.8
 """The factor on σ for complex objects, which have twice the unknowns and no positivity."""
-SIGMA_PER_NOISE = 2.25
-STEP, BETA = 10.0, 0.87
+SIGMA_PER_NOISE = 1.7
+"""For each of an object's real parts."""
+STEP, BETA = 4.0, 0.87
 """While an object settles: the likelihood's proximal step in variances of the noise, and the relaxation."""
 
 
@@ -80,7 +81,8 @@ def anneal(
 def settle(problem: Problem, x: Tensor, denoiser: Denoise | None, iterations: int) -> Tensor:
     """Return the nearby objects that balance the likelihood with the prior, if there is one."""
     prior, noise = Prior.of(denoiser or (lambda x, _: x), problem, x), problem.likelihood.noise
-    sigmas = (SIGMA_PER_NOISE * noise / prior.scale).clamp_max(NOISE_RANGE[1]).expand(iterations, -1)
+    sigma = SIGMA_PER_NOISE * (1 if problem.operator.real else 2**0.5) * noise / prior.scale
+    sigmas = sigma.clamp_max(NOISE_RANGE[1]).expand(iterations, -1)
     return _reflect(
         problem, problem.operator.embed(x), prior, sigmas, BETA, every=1, step=STEP * noise.square()
     )

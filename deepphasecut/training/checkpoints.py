@@ -22,7 +22,8 @@ from deepphasecut.runtime.errors import InputError
 from deepphasecut.runtime.files import replacing
 from deepphasecut.training.metrics_file import MetricsFile
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same, for the networks that its run's settings describe."""
 LAST, PREVIOUS, BEST = "last.ckpt", "previous.ckpt", "best.ckpt"
 BEST_WEIGHTS = "best.safetensors"
 _DAMAGE = (OSError, EOFError, RuntimeError, KeyError, pickle.UnpicklingError, zipfile.BadZipFile)

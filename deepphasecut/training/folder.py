@@ -15,7 +15,8 @@ from deepphasecut.runtime.errors import InputError
 from deepphasecut.runtime.files import PARTIAL, replacing
 from deepphasecut.runtime.layouts import data_root
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some settings, and means their defaults."""
 CONFIG = "config.yaml"
 LOCK = ".lock"
 WANDB = "wandb"
@@ -38,6 +39,8 @@ MAY_CHANGE = (
     "validation.baselines",
 )
 """The settings that a resumed run may change. Whether the data are the same is told by their content."""
+OF_THE_JOB = ("run", "devices", "precision", "checkpoint.", "wandb.")
+"""A job never takes these from the one before."""
 _ADVICE = "Choose another folder with RUN=."
 
 
@@ -130,3 +133,11 @@ def stored_settings(folder: Path) -> dict[str, Any]:
             f"The run in {folder} has format {stored['format']}, which needs a newer DeepPhaseCut."
         )
     return DEFAULTS | stored  # A setting that is newer than the run had its default there.
+
+
+def kept_on_resuming(stored: dict[str, Any], stated: set[str]) -> dict[str, Any]:
+    """Return a run's settings, but for its place of the data if the `stated` names give another."""
+    kept = {name: stored[name] for name in DEFAULTS if not name.startswith(OF_THE_JOB)}
+    if stated & {"data", "data_dir", "simulated"}:
+        return kept | {"data_dir": "", "simulated": False}
+    return kept | {"simulated": stored["simulated"] and not stored["data_dir"]}  # A folder has its own mark.
