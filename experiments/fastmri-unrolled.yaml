@@ -1,3 +1,2 @@
-# Discriminators learn knees quickly. At the photographs' weight they lead H to invent detail.
-loss: {kappa: 0.5, rho: 0.25, adversarial: 0.05}
+# A knee lies in a dark field.
 network: {search_width: 64, gated: true}

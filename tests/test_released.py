@@ -101,9 +101,9 @@ def test_a_shipped_recipe_resumes_its_run_as_that_began(released, monkeypatch):
     folder = shutil.copytree(released / "defaults/photos-unrolled", "runs/photos-unrolled-photos")
     stored = yaml.safe_load(Path(folder, CONFIG).read_text()) | {
         "experiment": "shipped/photos",
-        "steps": 6500,
+        "steps": 900,
     }
     Path(folder, CONFIG).write_text(yaml.safe_dump(stored))
     config = parse(["--experiment=shipped/photos"], resuming=True)
     check_ownership(Path(folder), config)
-    assert (run_folder(config), config.data, config.steps) == (Path(folder), "photos", 6500)
+    assert (run_folder(config), config.data, config.steps) == (Path(folder), "photos", 900)

@@ -28,13 +28,14 @@ class Stage(NamedTuple):
     beta: float
 
 
-COARSEST, COARSE, FINEST = Stage(0.13, 0.03, 0.965), Stage(0.115, 0.032, 0.984), Stage(0.1, 0.032, 0.937)
-COMPLEX_SIGMA = 2.8
+COARSEST, COARSE, FINEST = Stage(0.16, 0.04, 0.965), Stage(0.14, 0.04, 0.984), Stage(0.125, 0.04, 0.937)
+COMPLEX_SIGMA = 2.25
 """The factor on σ for complex objects, which have twice the unknowns and no positivity."""
 SIGMA_PER_NOISE = 1.7
 """For each of an object's real parts."""
 STEP, BETA = 4.0, 0.87
 """While an object settles: the likelihood's proximal step in variances of the noise, and the relaxation."""
+MIRRORS = ((), (-1,), (-2, -1), (-2,))
 
 
 def anneal(
@@ -99,8 +100,8 @@ def _reflect(
 ) -> Tensor:
     """Iterate once for each row of `sigmas`, and return the mean of the last objects.
 
-    Between calls of the denoiser, part of its last correction stands in for it. Every other call sees the
-    mirror image, which averages out some of its errors.
+    Between calls of the denoiser, part of its last correction stands in for it. The calls see each mirror
+    image in turn, or the faint grid that a network draws would add up.
     """
     start = constrain(problem, problem.operator.extract(field))
     correction, total = torch.zeros_like(start), torch.zeros_like(start)
@@ -110,8 +111,8 @@ def _reflect(
         calls, idle = divmod(len(sigmas) - 1 - iteration, every)
         if idle:
             return x.add_(correction, alpha=0.3)
-        sigma = sigmas[iteration]
-        found = prior(x.flip(-1), sigma).flip(-1) if calls % 2 else prior(x, sigma)
+        axes = MIRRORS[calls % len(MIRRORS)]
+        found = prior(x.flip(axes), sigmas[iteration]).flip(axes)
         correction = found - x
         return found
 

@@ -4,5 +4,4 @@ simulated: true
 steps: 6000
 batch: {size: 1, denoised: 32}
 network: {gated: true}
-loss: {kappa: 0.5, rho: 0.25, adversarial: 0.05}
 validation: {every_batches: 1000, images: 16, baselines: [hio]}
