@@ -19,7 +19,6 @@ from deepphasecut.physics.problem import Problem
 from deepphasecut.search import support
 from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.strategies import Shrinkwrap
-from deepphasecut.solvers.shrinkwrap import shrinkwrap
 
 CASES = {(512, 512): (300, 40, 3), (128, 128, 128): (100, 20, 1)}
 """Iterations of HIO and of ER, and the runs to take the median of."""
@@ -47,19 +46,12 @@ def ours(b, constraint, hio, er, seed, coarse_first):
     """Run one start. A job runs the schedule on the low frequencies, and then refines on the whole grid."""
     start = time.perf_counter()
     schedule, magnitudes = [("hio", hio), ("er", er)], torch.from_numpy(b / b.max())[None]
-    if coarse_first:
-        problem = Problem.of(Fourier(b.shape, b.shape), "complex", magnitudes).under(constraint)
-        coarse, *finer = support.grids(problem)
-        found = Candidates.begin(torch.arange(1), coarse, Shrinkwrap(schedule=schedule), [3 * seed])
-        for grid in finer:
-            found = support.refined(found, grid)
-        x = found.x[0]
-    else:
-        operator = Fourier([side // 2 for side in b.shape], b.shape, real=constraint != "complex")
-        x, _ = shrinkwrap(
-            Problem.of(operator, constraint, magnitudes), schedule=schedule, starts=1, seed=seed
-        )
-    return time.perf_counter() - start, residual(x[0].numpy(), b)
+    problem = Problem.of(Fourier(b.shape, b.shape), "complex", magnitudes).under(constraint)
+    coarse, *finer = support.grids(problem) if coarse_first else [problem]
+    found = Candidates.begin(torch.arange(1), coarse, Shrinkwrap(schedule=schedule), [3 * seed])
+    for grid in finer:
+        found = support.refined(found, grid)
+    return time.perf_counter() - start, residual(found.x[0, 0].numpy(), b)
 
 
 def cohere(b, backend, hio, er):

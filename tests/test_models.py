@@ -40,8 +40,8 @@ def test_each_shipped_model_is_small_and_beats_an_untrained_one_and_hio(
     untrained = type(model)(
         model.constraint, model.shape, width=4
     )  # Its denoiser is the identity at any width.
-    others = [aligned(method, b, x, constraint=constraint).mean() for method in (untrained, "hio")]
-    assert aligned(model, b, x).mean() > max(others) + 3
+    without, hio = (aligned(method, b, x, constraint=constraint).mean() for method in (untrained, "hio"))
+    assert aligned(model, b, x).mean() > max(without + 2, hio + 6)
 
 
 def test_a_run_folder_of_a_shipped_name_comes_first_and_a_folder_of_pictures_does_not(

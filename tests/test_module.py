@@ -45,9 +45,8 @@ def test_the_sides_step_in_turn_and_leave_each_other_alone(make_data, model):
 @both_models
 def test_every_loss_reaches_the_generators(make_data, monkeypatch, model):
     monkeypatch.setattr("deepphasecut.module.SHARES_EVERY", 1)
-    data = make_data(
-        f"--model={model}", "--steps=60", "--network.width=8", "--network.discriminator_width=16"
-    )
+    small = ("--steps=60", "--network.width=8", "--network.discriminator_width=16")
+    data = make_data(f"--model={model}", "--loss.adversarial=1", *small)
     module, history = module_for(data), []
     fit(module, data, LambdaCallback(on_train_batch_end=lambda *_: history.append(dict(module.latest))))
     assert sum(share for name, share in module.latest.items() if "share" in name) == pytest.approx(1)

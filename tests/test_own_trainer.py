@@ -77,7 +77,7 @@ def test_what_the_caller_gives_overrides_the_recipe_and_nothing_else_does():
     loss.rho = 7
     config = Config(steps=1000, loss=loss, batch=BatchConfig(4))
     assert config == parse(["--steps=1000", "--loss.kappa=20", "--loss.rho=7", "--batch.size=4"])
-    assert config.loss == LossConfig(20, 7, adversarial=0.5, denoising=1, robust=True)
+    assert config.loss == LossConfig(20, 7, adversarial=0.05, denoising=2, robust=True)
     assert replace(config) == copy.deepcopy(config) == config
     paper = Config(data="celeba", model="paper", steps=5, loss=loss)
     assert (paper.epochs, paper.loss) == (None, LossConfig(20, 7, adversarial=1, denoising=0, robust=False))

@@ -106,6 +106,13 @@ def test_noise_and_ordinary_pictures_are_not_converged(rng, cat):
     assert not dpc.reconstruct(np.stack([rng.random((32, 32)), cat])).converged.any()
 
 
+def test_a_point_in_a_halo_is_not_converged_however_well_it_fits(rng):
+    halo = np.pad(0.02 * rng.normal(size=(7, 7, 2)) @ [1, 1j], (0, 1))
+    x = np.pad([[1]], (3, 4)) + halo + np.roll(np.flip(halo).conj(), (-1, -1), (0, 1))
+    result = dpc.reconstruct(dpc.measure(x))
+    assert result.residual < 0.01 and "no phase" in result.cause
+
+
 def test_a_signed_object_with_a_bright_mean_is_not_clipped(rng):
     x = rng.random((12, 12)) - 0.15
     result = dpc.reconstruct(dpc.measure(x))

@@ -1,5 +1,8 @@
 """What a Fourier magnitude can't see: the twin, a shift and the global phase (equation 5)."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -25,6 +28,12 @@ def shift(x: Tensor, offsets: Tensor) -> Tensor:
     return x
 
 
+def unravelled(index: Tensor, shape: Sequence[int]) -> Tensor:
+    """Return a row of coordinates for each flat index. `torch.unravel_index` takes a second to load."""
+    strides = index.new_tensor([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return index[:, None] // strides % index.new_tensor(shape)
+
+
 def align(x: Tensor, reference: Tensor) -> Tensor:
     """Return the twin, circular shift and global phase of each image that is nearest to its reference.
 
@@ -44,7 +53,7 @@ def align(x: Tensor, reference: Tensor) -> Tensor:
 
     (upright, upright_at), (turned, turned_at) = best_match(placed), best_match(twin(placed))
     turn = turned > upright
-    offsets = torch.stack(torch.unravel_index(torch.where(turn, turned_at, upright_at), x.shape[1:]), 1)
+    offsets = unravelled(torch.where(turn, turned_at, upright_at), x.shape[1:])
     x = shift(twin_where(turn, x), offsets)
     if reference.is_complex() and not x.is_complex():
         return x

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.ambiguities import shift, upright_sign
+from deepphasecut.physics.ambiguities import shift, unravelled, upright_sign
 from deepphasecut.physics.likelihood import TINY
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.projections import phase
@@ -68,14 +68,14 @@ def _peak(product: Tensor) -> tuple[Tensor, Tensor]:
     product = product.to(torch.complex128)  # Smooth objects have a flat peak.
     shape = product.shape[1:]
     height, index = energy(torch.fft.ifftn(product, dim=tuple(range(1, product.ndim)))).flatten(1).max(1)
-    place = torch.stack(torch.unravel_index(index, shape), 1).double()
+    place = unravelled(index, shape).double()
     for zoom in (4, 32, 256):
         steps, near = torch.arange(-4, 5).to(place) / zoom, product
         for axis, side in enumerate(shape):
             turns = torch.fft.fftfreq(side).to(place)[:, None] * (place[:, axis, None, None] + steps)
             near = near.reshape(len(near), side, -1).mT @ torch.exp(2j * math.pi * turns)
         height, index = energy(near).flatten(1).max(1)
-        place = place + steps[torch.stack(torch.unravel_index(index, [len(steps)] * len(shape)), 1)]
+        place = place + steps[unravelled(index, [len(steps)] * len(shape))]
     return height, place
 
 

@@ -35,7 +35,7 @@ def assess(found: Candidates, plan: Plan) -> Result:
         )
         transfer = shells.transfer(problem, x, agreed, halves)
         resolution = shells.resolution(transfer.frequency, transfer.reliability, shells.CUTOFF)
-    spread = uncertainty(found, x, agreed, halves)
+    spread = uncertainty(found, x, halves, plan.finds_support)
     reasons = causes(found, x, spread.bound, plan)
 
     image = twin_where(turn, upright_sign(x) if problem.constraint == "real" else x)

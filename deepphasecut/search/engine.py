@@ -44,7 +44,7 @@ def search(problem: Problem, plan: Plan) -> Groups:
     engine, groups = _Engine(plan, problem), []
     for place in first.unique().tolist():
         rows = images[first == place]
-        if plan.shrinkwrap and plan.shrinkwrap.finds_support:
+        if plan.finds_support:
             for row in rows.split(1):
                 groups += engine.on_an_unknown_support(row, problem[row].under(CONSTRAINTS[place]))
         else:

@@ -41,6 +41,10 @@ class Plan:
     keep_starts: bool = False
 
     @property
+    def finds_support(self) -> bool:
+        return self.shrinkwrap is not None and self.shrinkwrap.finds_support
+
+    @property
     def leaves_the_method(self) -> bool:
         """Whether the user has named neither a method nor any setting of shrinkwrap."""
         return not self.method and self.persistent and self.shrinkwrap == Shrinkwrap()

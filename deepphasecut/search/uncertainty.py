@@ -33,8 +33,11 @@ class Uncertainty(NamedTuple):
     """Those of `WEIGHTS`, unweighted and as shares of the object."""
 
 
-def uncertainty(found: Candidates, x: Tensor, agreed: Consensus, halves: Tensor | None) -> Uncertainty:
-    """`halves` is None for a single search. Only its residual then speaks for it."""
+def uncertainty(found: Candidates, x: Tensor, halves: Tensor | None, own_support: bool) -> Uncertainty:
+    """`halves` is None for a single search. Only its residual then speaks for it.
+
+    A support of the search's `own` may be loose, and then leaves room for several objects that fit exactly.
+    """
     problem, size = found.problem, inner(x, x).clamp_min(TINY)
     inside = torch.ones_like(x.real) if problem.support is None else problem.support.to(x.real)
     even, residual = inside * per_image(size / inside.flatten(1).sum(1).clamp_min(1), x), problem.residual(x)
@@ -57,7 +60,7 @@ def uncertainty(found: Candidates, x: Tensor, agreed: Consensus, halves: Tensor 
         )
     else:
         variances = (
-            agreed.variance * inside,
+            found.consensus.variance * inside,
             blur(energy(halves[:, 0] - halves[:, 1]) / 4, 1.5) * inside,
             even * per_image(found.model_error.square(), x),
             even * per_image(residual.square(), x),
@@ -66,10 +69,8 @@ def uncertainty(found: Candidates, x: Tensor, agreed: Consensus, halves: Tensor 
         variance = torch.stack([k**2 * one for k, one in zip(WEIGHTS.values(), variances, strict=True)]).sum(
             0
         )
-        # An exact fit needs no second witness.
-        error = bound = torch.where(
-            found.score[:, 0] < EXACT, share(variance).minimum(worst), share(variance)
-        )
+        certain = (found.score[:, 0] < EXACT) & (not own_support)  # It needs no second witness.
+        error = bound = torch.where(certain, share(variance).minimum(worst), share(variance))
         terms = torch.stack([share(one) for one in variances], 1)
     error, bound = (torch.where(size > TINY, one, 1).nan_to_num(1).clamp_max(1) for one in (error, bound))
     return Uncertainty(

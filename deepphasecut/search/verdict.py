@@ -21,6 +21,7 @@ def causes(found: Candidates, x: Tensor, error: Tensor, plan: Plan) -> tuple[str
         " If the object is not half the size of the pattern, give shape= or support='auto'."
         * plan.assumed_shape
     )
+    free = plan.shrinkwrap is not None or (plain and plan.assumed_shape and problem.constraint == "complex")
     tests = [
         (
             problem.likelihood.signal.flatten(1).amax(1) <= 0,
@@ -33,7 +34,7 @@ def causes(found: Candidates, x: Tensor, error: Tensor, plan: Plan) -> tuple[str
             "Give kind='intensity' (--kind intensity).",
         ),
         (
-            plan.shrinkwrap is not None and _phaseless(problem, x),
+            free and _phaseless(problem, x),
             "The object's transform has almost no phase, as when an ordinary picture is taken for a pattern, "
             "or intensities for amplitudes (--kind intensity).",
         ),

@@ -9,8 +9,7 @@ from torch import Tensor
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, project_magnitude
-from deepphasecut.physics.starts import best_start, random_start
-from deepphasecut.physics.supports import autocorrelation_support, blur, bounding_box, wrap
+from deepphasecut.physics.supports import blur, wrap
 from deepphasecut.solvers.projections import Schedule, iterate
 
 ITERATIONS = 700
@@ -54,29 +53,6 @@ def sigmas_for(support: Tensor) -> tuple[float, float]:
     side = float(support.flatten(1).sum(1).float().mean()) ** (1 / (support.ndim - 1))
     zoom = max(1, side / 50)
     return SIGMAS[0] * zoom, SIGMAS[1] * zoom
-
-
-def shrinkwrap(
-    problem: Problem,
-    *,
-    schedule: Schedule | None = None,
-    iterations: int = ITERATIONS,
-    starts: int = 8,
-    seed: int = 0,
-) -> tuple[Tensor, Tensor]:
-    """Return the object and the support of each row's best start. The operator's shape holds the object."""
-    box = bounding_box(autocorrelation_support(problem))
-    problem, sigmas = replace(problem, support=box), sigmas_for(box)
-
-    def attempt(trials: Problem, noise: Tensor) -> tuple[Tensor, Tensor]:
-        x, support, _ = run(
-            trials, random_start(trials, noise), schedule or default_schedule(iterations), sigmas
-        )
-        assert support is not None
-        return x, torch.stack([x, support.to(x.dtype)], 1)
-
-    x, support = best_start(problem, starts, seed, attempt).unbind(1)
-    return x, support != 0
 
 
 def run(
