@@ -10,7 +10,7 @@ import deepphasecut as dpc
 SIDE, CONTRAST = 64, 0.25
 SPOT = np.hypot(*(np.indices((5, 5)) - 2)) < 2
 """3×3 pixels."""
-KINDS = {"photos": (suite.photograph, suite.particle), "mri": (suite.knee,)}
+KINDS = {"photos": (suite.photograph,), "particles": (suite.particle,), "mri": (suite.knee,)}
 
 
 def with_a_spot(x, rng):

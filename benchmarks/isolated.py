@@ -80,7 +80,7 @@ if __name__ == "__main__":
             through_the_command(counts, *options) for options in ([], ["--method=hio"])
         )
         errors = [suite.error(image, x, counts.shape) for image in (ours, theirs)]
-        outcomes.append([photons, *errors, seconds, their_seconds, record["method"] in ("photos", "mri")])
+        outcomes.append([photons, *errors, seconds, their_seconds, record["method"] in ("particles", "mri")])
     outcomes, rows = np.array(outcomes), []
     for name, chosen in [(f"{n:.0e}", outcomes[outcomes[:, 0] == n]) for n in PHOTONS] + [("All", outcomes)]:
         errors, seconds = np.exp(np.log(chosen[:, 1:3]).mean(0)), chosen[:, 3:5].mean(0)

@@ -23,7 +23,7 @@ from deepphasecut.search.strategies import PlugAndPlay, Protocol, Shrinkwrap, St
 from deepphasecut.search.verdict import TRUSTED
 from deepphasecut.solvers.plug_and_play import settle
 
-AGREED = 0.05
+AGREED = TRUSTED / 2
 """The spread up to which no more searches are made."""
 ROUNDS = 3
 """Of fitting the instrument and the object in turn."""
@@ -160,7 +160,7 @@ class _Engine:
         fresh = self.begin(found.images, found.problem, found.strategy, turn=found.history.shape[2])
         return found.joined(fresh).best(fresh.searches)
 
-    def more_searches(self, found: Candidates, agreed: float = AGREED) -> Groups:
+    def more_searches(self, found: Candidates) -> Groups:
         """Double the searches of the images on which they disagree."""
         made = found.searches * (2 if isinstance(found.strategy, Shrinkwrap) else 1)
         if self.plan.starts or made >= found.strategy.MOST:
@@ -168,9 +168,9 @@ class _Engine:
 
         def doubled(rest: Candidates) -> Groups:
             more = self.begin(rest.images, rest.problem, rest.strategy.thorough(), made)
-            return self.more_searches(rest.posed(strategy=more.strategy).joined(more), agreed)
+            return self.more_searches(rest.posed(strategy=more.strategy).joined(more))
 
-        return where((found.score[:, 0] > EXACT) & (found.consensus.spread > agreed), found, doubled)
+        return where((found.score[:, 0] > EXACT) & (found.consensus.spread > AGREED), found, doubled)
 
     def polished(self, found: Candidates) -> Groups:
         """On nearly clean data, projections get closer than any prior does."""
@@ -257,7 +257,7 @@ class _Engine:
             return self.by_shrinkwrap(image, problem)
         found = self.corrected(self.begin(image, box, self.plan.strategy(box, isolated=True)))
         if not self.misfits(found, FITS**4):
-            (found,) = self.more_searches(found, TRUSTED / 2)
+            (found,) = self.more_searches(found)
             if found.consensus.spread <= TRUSTED:
                 (found,) = choose(found, support.outlined(found), freer=True)
                 if not self.misfits(found):
