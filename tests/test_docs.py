@@ -14,6 +14,7 @@ import tifffile
 from conftest import TINY
 from diffraction import intensities, specimen
 from PIL import Image
+from rocking import write_frames, write_spec
 from test_cli import make
 
 from deepphasecut.cli.main import COMMANDS, main
@@ -50,6 +51,7 @@ EXAMPLES = {
     for number, block in enumerate(filter(commands, blocks(page, "", "sh", "bash")), start=1)
 }
 PATTERN = intensities(specimen(10), (26, 26))
+PEAK = intensities(specimen(7, axes=3), (18, 18, 18))
 SMALL_RUN = [*TINY, "--size=32", "--steps=1"]
 # Added to the manual's options, so that the work is small and stays on this machine.
 SMALL = {
@@ -105,7 +107,11 @@ INPUTS = {
     "scan2.nxs": write_nexus,
     "frame.tif": lambda path: tifffile.imwrite(path, intensities(specimen(8), (104, 104)).astype("f4")),
     "gaps.png": write_gaps,
-    "peak.npz": lambda path: np.savez(path, intensities(specimen(7, axes=3), (18, 18, 18))),
+    "peak.npz": lambda path: np.savez(path, PEAK),
+    "S0054": lambda path: write_frames(path, PEAK),
+    "scan.spec": lambda path: write_spec(path, len(PEAK)),
+    "dark.tif": lambda path: tifffile.imwrite(path, np.zeros(PEAK.shape[1:], "i4")),
+    "white.tif": lambda path: tifffile.imwrite(path, np.ones(PEAK.shape[1:], "f4")),
     "patterns.npy": lambda path: np.save(
         path, [abs(np.fft.fft2(np.tri(32, k=k), (64, 64))) for k in range(8)]
     ),

@@ -210,7 +210,7 @@ def test_pickles_stay_unloaded(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-@pytest.mark.parametrize(("shape", "volume"), [((9000, 9000), False), ((500, 500, 500), True)])
+@pytest.mark.parametrize(("shape", "volume"), [((9000, 9000), False), ((600, 2048, 2048), True)])
 def test_the_limit_is_checked_from_the_header(tmp_path, shape, volume):
     with (tmp_path / "a.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})

@@ -3,6 +3,8 @@
 Each function takes intensities in any unit, and `valid`, which is true where a pixel is still trusted.
 """
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 
@@ -41,10 +43,17 @@ def flagged(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def hot(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Return single pixels and pairs far above their neighbours. An oversampled speckle is wider."""
     amplitude = np.sqrt(np.where(valid, values, 0).clip(0))
-    around = np.ones((3,) * values.ndim, bool)
-    around[(1,) * values.ndim] = False
-    second_brightest = ndimage.rank_filter(amplitude, -2, footprint=around, mode="wrap")
-    return amplitude > 3 * second_brightest + 3 * np.sqrt(_quantum(values, valid))
+    bar = (amplitude - 3 * np.sqrt(_quantum(values, valid))) / 3
+    # Two of its neighbours rule out nearly every pixel.
+    found = bar > np.minimum(np.roll(amplitude, 1, -1), np.roll(amplitude, -1, -1))
+    places = np.argwhere(found)
+    around = [
+        amplitude[tuple(((places + step) % values.shape).T)]
+        for step in itertools.product((-1, 0, 1), repeat=values.ndim)
+        if any(step)
+    ]
+    found[found] = bar[found] > np.sort(around, axis=0)[-2]
+    return found
 
 
 def dead(values: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,25 +13,28 @@ from deepphasecut.detector.outcomes import Outcome, label
 from deepphasecut.detector.output import Output, files_of
 from deepphasecut.detector.phasing import Phased, phase
 from deepphasecut.detector.preparation import prepare
-from deepphasecut.detector.recordings import open_recording
+from deepphasecut.detector.recordings import open_recording, sources_in
 from deepphasecut.detector.settings import Settings
 from deepphasecut.detector.setup import Setup
+from deepphasecut.formats.recordings import paths_among
+from deepphasecut.formats.series import FrameFiles
 from deepphasecut.formats.writing import WRITERS
 from deepphasecut.runtime.errors import InputError, WriteError, check_choice
 from deepphasecut.runtime.files import claimed
 from deepphasecut.runtime.progress import tracked
 
 File = str | os.PathLike[str]
+Source = Path | FrameFiles
 
 
 def reconstruct_patterns(source: Any, **settings: Any) -> Iterator[Phased]:
-    """Yield the object of each measured pattern in a file or an array, with its evidence.
+    """Yield the object of each measured pattern in a file, a scan's files or an array, with its evidence.
 
     The keywords are the options of `deepphasecut reconstruct`: see `Settings`.
     """
     setup = Setup.of(Settings(**settings))
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the pattern array"
     with open_recording(source, setup.settings) as recording:
+        name = str(recording.name)
         with _about(name):
             setup.check(recording.shape)
         for frame, exposure in enumerate(recording.exposures):
@@ -56,17 +59,21 @@ def reconstruct_files(
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     setup = Setup.of(Settings(**settings))
-    given = [getattr(setup.settings, name) for name in ("mask", "dark", "flat", "support")]
-    inputs = {
-        Path(path).expanduser().resolve() for path in (*paths, *given) if isinstance(path, str | os.PathLike)
-    }
+    given = paths_among(
+        *(getattr(setup.settings, name) for name in ("mask", "dark", "flat", "support", "spec"))
+    )
+    opened, inputs = sources_in(paths, setup.settings), given | paths_among(*paths)
+    for source in opened:
+        if isinstance(source, FrameFiles):
+            with suppress(InputError):  # It is reported when the scan's turn comes.
+                inputs |= paths_among(*source.numbered(given))
     outcomes: list[Outcome] = []
 
     def tell(outcome: Outcome) -> None:
         outcomes.append(outcome)
         notify(outcome)
 
-    for target, sources in _targets(paths, out, format).items():
+    for target, sources in _targets(opened, out, format).items():
         try:
             with Interruptions() as interruptions, claimed(*files_of(target)), _spool(target) as spool:
                 _check_free(target, inputs, overwrite)
@@ -77,7 +84,7 @@ def reconstruct_files(
     return outcomes
 
 
-def _targets(paths: list[Path], out: File, format: str | None) -> dict[Path, list[Path]]:
+def _targets(paths: list[Source], out: File, format: str | None) -> dict[Path, list[Source]]:
     """Return the inputs of each output."""
     target = Path(out).expanduser()
     suffix = f".{(format or 'cxi').lstrip('.').lower()}"
@@ -87,12 +94,17 @@ def _targets(paths: list[Path], out: File, format: str | None) -> dict[Path, lis
         if format is not None and suffix != target.suffix.lower():
             raise InputError(f"--format is for a folder. The suffix of {target} already picks the format.")
         return {target: paths} if paths else {}
-    stems = [Path(path.name.removesuffix(".gz")).stem or "_" for path in paths]
+    stems = list(map(_stem, paths))
     uses = Counter(file.name.casefold() for stem in stems for file in files_of(Path(stem + suffix)))
     return {
         target / f"{f'{number}-' * (max(uses.values()) > 1)}{stem}{suffix}": [path]
         for number, (stem, path) in enumerate(zip(stems, paths, strict=True), start=1)
     }
+
+
+def _stem(source: Source) -> str:
+    path = source.given[0] if isinstance(source, FrameFiles) else source
+    return (path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem) or "_"
 
 
 def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
@@ -109,7 +121,7 @@ def _check_free(target: Path, inputs: set[Path], overwrite: bool) -> None:
 
 def _fill(
     output: Output,
-    sources: list[Path],
+    sources: list[Source],
     setup: Setup,
     tell: Callable[[Outcome], None],
     interruptions: Interruptions,
@@ -127,7 +139,9 @@ def _fill(
         output.write(setup.settings.recorded(), interrupted=not finished)
 
 
-def _outcomes(source: Path, setup: Setup, output: Output, interruptions: Interruptions) -> Iterator[Outcome]:
+def _outcomes(
+    source: Source, setup: Setup, output: Output, interruptions: Interruptions
+) -> Iterator[Outcome]:
     name = str(source)
     try:
         with open_recording(source, setup.settings) as recording:

@@ -32,8 +32,20 @@ class Outcome:
         return (
             f"{label(self.file, self.frame)}: {verdict}, estimated error {found['estimated_error']:.3f}, "
             f"resolution {found['resolution']:.1f} px{length}, residual {found['residual']:.3f}, support "
-            f"{found['support']:.1%}, {found['constraint']}, {found['method']}{blur}. {found['cause']}"
+            f"{found['support']:.1%}, {found['constraint']}, {found['method']}{blur}. "
+            + " ".join(
+                filter(None, [_size(found.get("crystal")), found["cause"], *found.get("warnings", ())])
+            )
         ).rstrip()
+
+
+def _size(crystal: dict[str, Any] | None) -> str:
+    if crystal is None:
+        return ""
+    size = "×".join(f"{length:.0f}" for length in crystal["size"])
+    if crystal["unit"] == "voxels":
+        return f"It spans {size} voxels, as there is no geometry."
+    return f"It spans {size} nm, with an RMS strain of {crystal['strain_rms']:.2g}."
 
 
 def label(file: str, frame: int | None) -> str:
@@ -69,5 +81,28 @@ def evidence_of(phased: Phased) -> dict[str, Any]:
         "blur": {"share": share, "widths": widths} if share else None,
         "centre": prepared.centre,
         "preparation": prepared.steps,
+        "warnings": list(prepared.peak.warnings) if prepared.peak else [],
+        "crystal": _crystal(phased),
         "shells": {name: values[lit].astype(float).round(4).tolist() for name, values in curves.items()},
+    }
+
+
+def _crystal(phased: Phased) -> dict[str, Any] | None:
+    crystal, sampling = phased.crystal, phased.prepared.sampling
+    if crystal is None:
+        return None
+    found = {
+        "unit": "voxels" if sampling is None else "nm",
+        "size": crystal.size.tolist(),
+        "volume": float(crystal.inside.sum() * crystal.spacing**3),
+        "spacing": crystal.spacing,
+        "level": crystal.level,
+    }
+    if sampling is None or crystal.strain is None:
+        return found
+    return found | {
+        "strain_rms": float(np.sqrt(np.mean(crystal.strain[crystal.inside] ** 2))),
+        "lattice_spacing": float(2 * np.pi / np.linalg.norm(sampling.scattering_vector)),
+        "scattering_vector": sampling.scattering_vector.tolist(),
+        "voxel": sampling.voxel.tolist(),
     }

@@ -16,7 +16,9 @@ from deepphasecut.detector.outcomes import Outcome, evidence_of
 from deepphasecut.detector.page import figures, page
 from deepphasecut.detector.phasing import Phased
 from deepphasecut.formats.frames import sides
-from deepphasecut.formats.writing import Contents, Series, parts_of
+from deepphasecut.formats.writing import Contents, Maps, Series, parts_of
+from deepphasecut.physics.crystals import crystal_of
+from deepphasecut.physics.diffractometers import Sampling
 from deepphasecut.runtime.errors import InputError, InUseError, WriteError
 from deepphasecut.runtime.files import claimed, write_together
 
@@ -38,6 +40,7 @@ class Output:
         self.errors: list[str] = []
         self._patterns: list[dict[str, Any]] = []
         self._figures: list[dict[str, str]] = []
+        self._samplings: list[Sampling | None] = []
         self._shape: tuple[int, ...] = ()
         self._complex = self._double = False
 
@@ -46,18 +49,21 @@ class Output:
         self._stacked |= count > 1
         if self.path.suffix.lower() == ".png" and (self._stacked or axes > 2):
             raise InputError(f"{self.path} can hold only one 2-D object. Choose another format.")
+        if self.path.suffix.lower() == ".vti" and (self._stacked or axes < 3):
+            raise InputError(f"{self.path} can hold only one volume. Choose another format.")
 
     def add(self, file: str, frame: int | None, phased: Phased) -> Outcome:
         shape, evidence = phased.image.shape, evidence_of(phased)
         if self._shape not in ((), shape):
             raise InputError(
                 f"its object is {sides(shape)}, and can't join those of {sides(self._shape)} in {self.path}. "
-                "Give a folder as --out."
+                "Give a folder as --out, or one --crop and --bin for all."
             )
         self._figures += [figures(phased)] if len(self._figures) < DRAWN else []
         self._shape, self._complex = shape, self._complex or np.iscomplexobj(phased.image)
         self._double |= not 1e-30 < np.abs(phased.image).max() < 1e30
         self._patterns.append({"file": file, "frame": frame, **evidence})
+        self._samplings.append(phased.prepared.sampling)
         pixels = np.rec.fromarrays([phased.image, phased.support, phased.uncertainty], _PIXEL)
         self._unspooled = pixels.tobytes()
         try:
@@ -138,7 +144,18 @@ class Output:
             return Series(shape, dtype, items)
 
         objects = series("image", np.promote_types(real, "c8") if self._complex else real)
-        return Contents(objects, series("support", np.dtype("u1")), series("uncertainty", real), record)
+        supports, uncertainties = series("support", np.dtype("u1")), series("uncertainty", real)
+        return Contents(objects, supports, uncertainties, record, lambda: self._maps(count, real))
+
+    def _maps(self, count: int, real: np.dtype) -> Iterator[Maps]:
+        if len(self._shape) < 3:
+            return
+        for pixels, sampling in zip(self._stored(count), self._samplings, strict=True):
+            crystal = crystal_of(pixels["image"], pixels["support"], pixels["uncertainty"], sampling)
+            names = ("magnitude", "phase", "displacement", "strain", "uncertainty")
+            arrays = {name: v.astype(real) for name in names if (v := getattr(crystal, name)) is not None}
+            arrays["inside"] = crystal.inside.astype("u1")
+            yield Maps(arrays, crystal.spacing, crystal.scattering_vector)
 
     def _stored(self, count: int) -> Iterator[np.ndarray]:
         size = math.prod(self._shape) * _PIXEL.itemsize

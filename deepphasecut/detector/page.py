@@ -8,6 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from deepphasecut.detector.phasing import Phased
+from deepphasecut.detector.volume_figures import volume_figures
 from deepphasecut.report.html import data_uri, render
 from deepphasecut.search.shells import CUTOFF
 
@@ -20,11 +21,19 @@ def page(name: str, record: dict[str, Any], figures: list[dict[str, str]]) -> st
 
 
 def figures(phased: Phased) -> dict[str, str]:
-    """Return each picture by its caption. Of a volume they show the middle slice."""
-    prepared, sliced = phased.prepared, ", middle slice" * (phased.image.ndim == 3)
-    b, valid = (_middle(np.fft.fftshift(values)) for values in (prepared.b, prepared.valid))
+    """Return each picture by its caption."""
+    return (_plane(phased) if phased.crystal is None else volume_figures(phased, phased.crystal)) | {
+        "Convergence of the searches": _convergence(phased),
+        "The PRTF, and the shell correlation of two halves of the data": _transfer(phased),
+        "Misfit by shell: deviance over degrees of freedom, 1 for noise": _misfit(phased),
+    }
+
+
+def _plane(phased: Phased) -> dict[str, str]:
+    prepared = phased.prepared
+    b, valid = (np.fft.fftshift(values) for values in (prepared.b, prepared.valid))
     box = tuple(slice(max(0, at.min() - 3), at.max() + 4) for at in phased.support.nonzero())
-    x, support, uncertainty = (_middle(v[box]) for v in (phased.image, phased.support, phased.uncertainty))
+    x, support, uncertainty = (v[box] for v in (phased.image, phased.support, phased.uncertainty))
     # Square detector pixels give a square field of view, whatever their number along each axis.
     height, width = prepared.metres or (1, 1)
     aspect = (height / b.shape[0]) / (width / b.shape[1])
@@ -32,24 +41,13 @@ def figures(phased: Phased) -> dict[str, str]:
     intensity = np.where(valid, (b / (b.max() or 1)) ** 2, np.nan)
     least = intensity.min(where=intensity > 0, initial=0.1).clip(1e-10)
     return {
-        f"Pattern: intensity over its peak{sliced}": _image(
-            intensity.clip(least), "magma", norm=LogNorm(least, 1)
-        ),
-        f"Mask: black pixels are left out, and float{sliced}": _image(valid, "gray", vmin=0, vmax=1),
-        f"Object: magnitude{sliced}": _image(np.abs(x), "viridis", aspect=aspect, vmin=0),
-        f"Phase in radians{sliced}": _image(
-            angle, "twilight_shifted", aspect=aspect, vmin=-np.pi, vmax=np.pi
-        ),
-        f"Uncertainty: standard deviation{sliced}": _image(uncertainty, "cividis", aspect=aspect, vmin=0),
-        f"Support{sliced}": _image(support, "gray", aspect=aspect, vmin=0, vmax=1),
-        "Convergence of the searches": _convergence(phased),
-        "The PRTF, and the shell correlation of two halves of the data": _transfer(phased),
-        "Misfit by shell: deviance over degrees of freedom, 1 for noise": _misfit(phased),
+        "Pattern: intensity over its peak": _image(intensity.clip(least), "magma", norm=LogNorm(least, 1)),
+        "Mask: black pixels are left out, and float": _image(valid, "gray", vmin=0, vmax=1),
+        "Object: magnitude": _image(np.abs(x), "viridis", aspect=aspect, vmin=0),
+        "Phase in radians": _image(angle, "twilight_shifted", aspect=aspect, vmin=-np.pi, vmax=np.pi),
+        "Uncertainty: standard deviation": _image(uncertainty, "cividis", aspect=aspect, vmin=0),
+        "Support": _image(support, "gray", aspect=aspect, vmin=0, vmax=1),
     }
-
-
-def _middle(values: np.ndarray) -> np.ndarray:
-    return values[len(values) // 2] if values.ndim == 3 else values
 
 
 def _axes() -> tuple[Figure, Axes]:

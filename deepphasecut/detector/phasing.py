@@ -1,14 +1,17 @@
 """From a prepared pattern to its object: posing the problem, and reporting what the search added to it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from deepphasecut.api.patterns import Patterns
-from deepphasecut.detector.preparation import Prepared, point
+from deepphasecut.detector.centring import point
+from deepphasecut.detector.preparation import Prepared
 from deepphasecut.detector.setup import Setup
 from deepphasecut.physics.centres import SYMMETRIC
+from deepphasecut.physics.crystals import Crystal, crystal_of
 from deepphasecut.physics.off_centre import fourier
 from deepphasecut.search.pipeline import solve
 from deepphasecut.search.result import Result, mapped
@@ -20,8 +23,16 @@ class Phased(Result):
 
     prepared: Prepared
 
+    @cached_property
+    def crystal(self) -> Crystal | None:
+        """A volume's maps, on an orthogonal grid."""
+        if self.image.ndim != 3:
+            return None
+        return crystal_of(self.image, self.support, self.uncertainty, self.prepared.sampling)
+
 
 def phase(prepared: Prepared, setup: Setup) -> Phased:
+    setup.check_memory(prepared.intensity.shape)
     plan = setup.plan
     # A crystal's strain is a phase, however weak.
     if plan.constraint is None and (prepared.intensity.ndim == 3 or prepared.symmetry < SYMMETRIC):
@@ -29,7 +40,7 @@ def phase(prepared: Prepared, setup: Setup) -> Phased:
     patterns = _posed(prepared, setup)
     result = patterns.restored(solve(patterns.problem, plan))
     result = mapped(result, lambda values: values[0].cpu().numpy() if values.ndim > 1 else values.item())
-    return Phased(**vars(result), prepared=_corrected(prepared, result, setup.settings.bin))
+    return Phased(**vars(result), prepared=_corrected(prepared, result))
 
 
 def _posed(prepared: Prepared, setup: Setup) -> Patterns:
@@ -60,16 +71,16 @@ def _posed(prepared: Prepared, setup: Setup) -> Patterns:
     )
 
 
-def _corrected(prepared: Prepared, result: Result, binning: int) -> Prepared:
+def _corrected(prepared: Prepared, result: Result) -> Prepared:
     """Return the preparation with what the search added to it."""
     steps, offset = dict(prepared.steps), tuple(result.offset.tolist())
-    centre = np.add(prepared.centre, binning * np.subtract(offset, prepared.offset))
+    centre = np.add(prepared.centre, np.subtract(offset, prepared.offset) * prepared.bins)
     if offset != prepared.offset:
         steps["centre"] += f". The fit moves it to {point(centre)}"
     if outliers := (prepared.valid & ~result.valid).sum():
         steps["outliers of the fit"] = f"{outliers:,} pixel(s) left out"
     if not np.isclose(result.background, prepared.background, rtol=1e-3, atol=0):
-        steps["background"] += f". The fit makes it {result.background / binning ** len(offset):.4g}"
+        steps["background"] += f". The fit makes it {result.background / np.prod(prepared.bins):.4g}"
     gaussian = f", and Gaussian of σ = {result.read_noise:.3g}" * (result.read_noise > 0)
     steps["noise"] = f"Poisson with a gain of {result.gain:.3g}{gaussian}"
     share, *widths = result.blur

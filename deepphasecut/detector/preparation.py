@@ -1,21 +1,24 @@
 """From a stored pattern to the counts that the likelihood takes, with a line of report for each step."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from deepphasecut.detector import defects
-from deepphasecut.detector.masks import masked
-from deepphasecut.detector.overflow import wrapped
+from deepphasecut.detector.centring import centre_of, point
+from deepphasecut.detector.corrections import corrected, first_of, without
+from deepphasecut.detector.cropping import Window, windowed
+from deepphasecut.detector.geometry import geometry_of
+from deepphasecut.detector.peaks import Peak, examined
 from deepphasecut.detector.settings import Settings
 from deepphasecut.formats.axes import SHORTEST_SIDE
 from deepphasecut.formats.frames import sides
 from deepphasecut.formats.recordings import Exposure
 from deepphasecut.physics import centres
+from deepphasecut.physics.diffractometers import Sampling
 from deepphasecut.runtime.errors import InputError
 
-ON_A_PIXEL = 0.05
-"""A centre that is found this near to a pixel's middle is taken to be on it."""
 FULL_BIN = 0.25
 """The share of its pixels that a bin needs."""
 
@@ -33,11 +36,17 @@ class Prepared:
     centre: tuple[float, ...]
     """The same point in the stored pattern, as array indices."""
     symmetry: float
-    """The share of the speckle contrast that Friedel mates have in common."""
+    """The share of the speckle contrast that Friedel mates have in common. NaN if it wasn't needed."""
     metres: tuple[float, ...] | None
     """The field of view along each axis, where the file gives the geometry."""
     steps: dict[str, str]
     """What each step found and did."""
+    bins: tuple[int, ...]
+    """The stored pixels in a bin, along each axis."""
+    sampling: Sampling | None = None
+    """Where a volume's voxels lie, if it has a geometry."""
+    peak: Peak | None = None
+    """What a volume's fringes show."""
 
     @property
     def valid(self) -> np.ndarray:
@@ -50,14 +59,16 @@ class Prepared:
 
 
 def prepare(exposure: Exposure, settings: Settings) -> Prepared:
+    frames = exposure.stored.shape[0]
+    exposure, window = windowed(exposure, settings)
     steps = dict(exposure.steps)
-    intensity, valid, flat = _intensities(exposure, settings, steps)
+    intensity, valid, flat = corrected(exposure, settings, steps)
 
-    cornered, reason = _first(
+    cornered, reason = first_of(
         (settings.origin and settings.origin == "corner", "as given"),
         (exposure.stated.in_corner, "as the file says"),
+        (False if "crop" in steps else None, "from the brightness"),
     )
-    given = settings.centre
     if cornered is None:
         # Hot pixels have no say, and a flat background cancels.
         cornered, reason = (
@@ -70,144 +81,75 @@ def prepare(exposure: Exposure, settings: Settings) -> Prepared:
     if cornered:
         intensity, valid, flat = map(np.fft.fftshift, (intensity, valid, flat))
     if not settings.keep_dead:
-        valid = _without("dead", defects.dead(intensity, valid), valid, steps)
+        dead = defects.dead(intensity, valid)
+        if dead.ndim == 3:  # Far from the peak, a dead pixel's zeros join those of the dark.
+            dead |= defects.dead(intensity.sum(0, where=valid), valid.any(0))
+        valid = without("dead", dead, valid, steps)
 
-    if given is not None and (given > shape - 1).any():
-        raise InputError(f"--centre {given} lies outside of its {sides(valid.shape)} pixels.")
-    stated = None if cornered else exposure.stated.centre
-    found, symmetry, reason = _centre(intensity, valid, stated, cornered)
-    centre, reason = (
-        (found, reason) if given is None else ((np.add(given, moved) + 0.5) % shape - 0.5, "as given")
-    )
-    steps["centre"] = f"{point(centre - moved)}, {reason}"
+    symmetry = np.nan
+    if window.centre is None or intensity.ndim == 2:
+        stated = None if cornered else exposure.stated.centre
+        centre, symmetry, reason = centre_of(intensity, valid, stated, cornered)
+    if window.centre is not None:
+        centre, reason = (np.add(window.centre, moved) + 0.5) % shape - 0.5, window.reason
+    stored_centre = tuple((centre - moved + window.first).tolist())
+    steps["centre"] = f"{point(stored_centre)}, {reason}"
     if not settings.keep_dead:
-        valid = _without("beamstop", defects.shadowed(intensity, valid, tuple(centre)), valid, steps)
+        valid = without("beamstop", defects.shadowed(intensity, valid, tuple(centre)), valid, steps)
 
     level = settings.background
     level = defects.background(intensity, valid, tuple(centre)) if level is None else level
     steps["background"] = f"{level:.4g}" if level else "none"
-    intensity, weight, offset = _window(intensity, valid, flat, centre, settings)
-    valid, level = weight > 0, level * settings.bin**intensity.ndim
-    steps["grid"] = f"{sides(valid.shape)}, binned by {settings.bin}, {valid.mean():.1%} measured"
+    intensity, weight, offset = _window(intensity, valid, flat, centre, window)
+    level *= math.prod(window.bins)
     if not (intensity > level).any():
         raise InputError("no signal is left on its valid pixels, after the background and the cropping.")
-    metres = exposure.stated.metres if intensity.ndim == 2 else None
+    peak = sampling = metres = None
+    if intensity.ndim == 3:
+        peak = examined(intensity, weight > 0, level, settings.keep_strays)
+        intensity, weight = (np.where(peak.strays, 0, values) for values in (intensity, weight))
+        steps |= peak.findings(np.array(stored_centre), window.bins)
+        geometry, steps["geometry"] = geometry_of(exposure.beamline, settings, frames)
+        if geometry is not None:
+            sampling = geometry.sampling(stored_centre[1:], window.bins, weight.shape)
+            metres = tuple((1e-9 * np.linalg.norm(sampling.voxel, axis=1) * weight.shape).tolist())
+    elif exposure.stated.metres:
+        metres = tuple(np.divide(exposure.stated.metres, window.bins).tolist())
+    binned = window.bins[0] if len(set(window.bins)) == 1 else sides(window.bins)
+    steps["grid"] = f"{sides(weight.shape)}, binned by {binned}, {(weight > 0).mean():.1%} measured"
     return Prepared(
         intensity=np.fft.ifftshift(intensity),
         weight=np.fft.ifftshift(weight),
         background=level,
         offset=tuple(offset.tolist()),
-        centre=tuple((centre - moved).tolist()),
+        centre=stored_centre,
         symmetry=symmetry,
-        metres=metres and tuple(length / settings.bin for length in metres),
+        metres=metres,
         steps=steps,
+        bins=window.bins,
+        sampling=sampling,
+        peak=peak,
     )
-
-
-def _intensities(
-    exposure: Exposure, settings: Settings, steps: dict[str, str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the corrected intensities, the pixels that their own values don't rule out, and the flat."""
-    kind, reason = _first((settings.kind, "as given"), (exposure.stated.kind, "as the file says"))
-    values = exposure.values
-    if np.iscomplexobj(values):
-        if kind == "intensity":
-            raise InputError(
-                "it is complex, so it doesn't hold intensities. --kind amplitude takes its modulus."
-            )
-        values, reason = np.abs(values), f"{reason} (the modulus of complex values)"
-    steps["kind"] = f"{kind}, {reason}"
-
-    def squared(stored: np.ndarray) -> np.ndarray:
-        stored = np.nan_to_num(stored.astype(float), posinf=0, neginf=0)
-        return stored * np.abs(stored) if kind == "amplitude" else stored
-
-    bad, reason = masked(exposure, settings.mask_marks)
-    valid = _without("mask", bad, np.ones_like(bad), steps)
-    steps["mask"] += f" ({reason})" * (exposure.mask is not None)
-    dark = np.zeros(()) if exposure.dark is None else exposure.dark
-    valid = _without("not finite", ~(np.isfinite(values) & np.isfinite(dark)), valid, steps)
-    raw = squared(values)
-    valid = _without("negative", defects.flagged(raw, valid), valid, steps)
-    intensity = raw - squared(dark)
-    steps["dark frame"] = "none" if exposure.dark is None else "subtracted"
-    flat, steps["flat field"] = np.ones(raw.shape), "none"
-    if exposure.flat is not None:
-        response = squared(exposure.flat)
-        valid = _without("flat field", np.broadcast_to(response <= 0, raw.shape), valid, steps)
-        steps["flat field"] = f"in the model, with {steps['flat field'].replace('none', 'no pixel left out')}"
-        flat = np.where(valid, response / np.median(response[response > 0]), 1)
-        intensity = intensity / flat
-
-    limit, _ = _first((settings.saturation, ""), (exposure.stated.saturation, ""))
-    full = defects.saturated(raw, valid) if limit is None else values >= limit
-    spikes = np.zeros_like(valid) if settings.keep_hot else defects.hot(intensity, valid & ~full)
-    if limit is None:  # again, as the top of the range may have been that of flags or hot pixels
-        full |= defects.saturated(raw, valid & ~full & ~spikes)
-    valid = _without("hot", spikes, _without("saturated", full, valid, steps), steps)
-    valid = _without("integer overflow", wrapped(values, valid), valid, steps)
-    if not (intensity[valid] > 0).any():
-        raise InputError("it is blank: none of its valid pixels is above zero.")
-    return intensity, valid, flat
-
-
-def _without(step: str, bad: np.ndarray, valid: np.ndarray, steps: dict[str, str]) -> np.ndarray:
-    count = (bad & valid).sum()
-    steps[step] = f"{count:,} pixel(s) left out" if count else "none"
-    if count == valid.sum():
-        raise InputError(f"it is fully masked: no pixel is left after the step {step!r}.")
-    return valid & ~bad
-
-
-def _centre(
-    intensity: np.ndarray, valid: np.ndarray, stated: tuple[float, ...] | None, cornered: bool
-) -> tuple[np.ndarray, float, str]:
-    """Return the centre, the symmetry about it, and how it was found."""
-    symmetry = centres.friedel_symmetry(intensity, valid)
-    shape = np.array(valid.shape)
-    if stated is not None and (len(stated) != len(shape) or (abs(stated - shape / 2) >= shape / 2).any()):
-        stated = None
-    # Patterns are mostly cropped about the beam, so the middle counts as stated until the data contradict it.
-    expected, source = (
-        (tuple(shape // 2 * 1.0), "the array's own") if stated is None else (stated, "as the file says")
-    )
-    if symmetry.share >= centres.SYMMETRIC:
-        if not centres.contradicts(intensity, valid, symmetry.centre, expected):
-            return np.array(expected), centres.symmetry_about(intensity, valid, expected), source
-        centre = np.array(symmetry.centre)
-        centre = np.where(abs(centre - centre.round()) < ON_A_PIXEL, centre.round(), centre)
-        note = "" if stated is None else f", not the file's {point(stated)}"
-        return centre, symmetry.share, f"from Friedel symmetry ({symmetry.share:.0%}){note}"
-
-    centre, widths = centres.centroid(intensity, valid)
-    if stated is not None or cornered or (abs(centre - expected) < np.maximum(widths, 1)).all():
-        centre = np.array(expected)
-    else:
-        source = "from the centroid"
-    note = f"Friedel symmetry is only {symmetry.share:.0%}, and an error here tilts the object's phase"
-    return centre, symmetry.share, f"{source}. {note}"
 
 
 def _window(
-    intensity: np.ndarray, valid: np.ndarray, flat: np.ndarray, centre: np.ndarray, settings: Settings
+    intensity: np.ndarray, valid: np.ndarray, flat: np.ndarray, centre: np.ndarray, chosen: Window
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Crop about the centre and sum bins. Return those, their weights, and the centre's offset."""
-    factor, stored = settings.bin, np.array(valid.shape)
-    if settings.crop is not None and (settings.crop > 2 * stored).any():
-        raise InputError(f"--crop {sides(settings.crop)} is over twice its {sides(valid.shape)} pixels.")
-    bins = np.array(settings.crop or stored) // factor
+    factor, stored = np.array(chosen.bins), np.array(valid.shape)
+    bins = chosen.crop // factor
     if bins.min() < SHORTEST_SIDE:
         raise InputError(f"--crop and --bin leave {sides(tuple(bins))} pixels, under {SHORTEST_SIDE} a side.")
     exact = centre - (factor - 1) / 2 - bins // 2 * factor
     first = np.floor(exact + 0.5).astype(int)
-    spans = [start + np.arange(count * factor) for start, count in zip(first, bins, strict=True)]
+    spans = [start + np.arange(length) for start, length in zip(first, bins * factor, strict=True)]
     window = np.ix_(*(span.clip(0, side - 1) for span, side in zip(spans, stored, strict=True)))
     inside = valid[window]
     for clipped, span in zip(window, np.ix_(*spans), strict=True):
         inside = inside & (clipped == span)
 
     blocks, within = (
-        [length for count in bins for length in (count, factor)],
+        np.column_stack([bins, factor]).ravel(),
         tuple(range(1, 2 * len(bins), 2)),
     )
     # Pixels count in pairs about a bin's middle. A bin with one side missing would lean to the other.
@@ -219,12 +161,3 @@ def _window(
         weight,
         (exact - first) / factor,
     )
-
-
-def _first(*choices: tuple[object, str]) -> tuple:
-    """Return the first value that is not None, with its reason."""
-    return next((choice for choice in choices if choice[0] is not None), (None, ""))
-
-
-def point(indices: object) -> str:
-    return "(" + ", ".join(f"{index:.2f}" for index in np.asarray(indices)) + ")"

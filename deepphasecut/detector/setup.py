@@ -73,14 +73,19 @@ class Setup:
 
     def check(self, shape: tuple[int, ...]) -> None:
         """Refuse patterns of a stored shape that can't be phased so, before any is read."""
-        method, starts = self.plan.method, self.plan.starts or Shrinkwrap.FIRST
+        method = self.plan.method
         if method and len(shape) == 3 and (not isinstance(method, str) or solver(method).needs):
             raise InputError(f"{methods.name_of(method)} takes 2-D patterns, not volumes.")
-        pixels = math.prod(self.settings.crop or shape) / self.settings.bin ** len(shape)
-        needed = 8 * pixels * (16 + 4 * starts)
+        crop, bins = (self.settings.along_axes(name, len(shape)) for name in ("crop", "bin"))
+        if len(shape) == 2 or (crop and bins):  # Or else the data choose a volume's grid.
+            self.check_memory(tuple(np.floor_divide(crop or shape, bins or 1).tolist()))
+
+    def check_memory(self, grid: tuple[int, ...]) -> None:
+        starts = self.plan.starts or Shrinkwrap.FIRST
+        needed = 8 * math.prod(grid) * (16 + 4 * starts)
         if needed > memory(self.device):
             raise InputError(
-                f"{starts} starts on {sides(shape)} pixels need {needed / 1e9:.0f} GB, and "
+                f"{starts} starts on {sides(grid)} pixels need {needed / 1e9:.0f} GB, and "
                 f"this device has {memory(self.device) / 1e9:.0f}. Use --crop, --bin or fewer --starts."
             )
 

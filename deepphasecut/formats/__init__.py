@@ -14,6 +14,7 @@ import numpy as np
 from PIL.Image import DecompressionBombError
 from scipy.io.matlab import MatReadError
 
+from deepphasecut.formats.fabio_images import open_cbf, open_edf, open_mrc
 from deepphasecut.formats.frames import Source, Stack, check_size, divide
 from deepphasecut.formats.hdf5 import open_hdf5
 from deepphasecut.formats.matlab import open_matlab
@@ -40,6 +41,9 @@ READERS: dict[str, Reader] = {
 ALL_READERS = READERS | {
     ".npz": open_npz,
     ".mat": open_matlab,
+    ".cbf": open_cbf,
+    ".edf": open_edf,
+    ".mrc": open_mrc,
     **dict.fromkeys((".cxi", ".nxs", ".nx", ".hdf"), open_hdf5),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), open_table),
 }
@@ -65,11 +69,14 @@ def naming(source: Source | str) -> Iterator[None]:
         raise InputError(f"{source} can't be read: {cause}") from error
 
 
+def reader_of(source: Source) -> Reader | None:
+    return ALL_READERS.get(Path(source.name.lower().removesuffix(".gz")).suffix)
+
+
 @contextmanager
 def open_stack(source: Source, dataset: str | None = None, shown: bool = False) -> Iterator[Stack]:
     """Open a file, and read no more than its header. Read its frames under `naming`."""
-    packed = source.suffix.lower() == ".gz"
-    reader = ALL_READERS.get(Path(source.stem if packed else source.name).suffix.lower())
+    packed, reader = source.suffix.lower() == ".gz", reader_of(source)
     if reader is None:
         raise InputError(f"{source} is not of a known format: {', '.join(ALL_READERS)}.")
     reader = VIEWERS.get(reader, reader) if shown else reader

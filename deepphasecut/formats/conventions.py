@@ -3,7 +3,6 @@
 import functools
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,27 +10,16 @@ from typing import Any
 import h5py
 import numpy as np
 
+from deepphasecut.formats.beamline import Beamline
 from deepphasecut.formats.frames import Kind, Stack, Stated, holds_images, stack_of
+from deepphasecut.formats.metadata import JOULE_METRES, SI, few_of, in_si, number_of, text_of, unit_of
+from deepphasecut.formats.motors import with_motors
 from deepphasecut.formats.named import PIXEL_MASK, kind_named, stated_by_names
 
 CXI_DEFECTS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x200 | 0x400
 CXI_SUPPORT = 0x10000
 NEXUS_DEFECTS = 0xFFFF
 EIGER_BLOCK = re.compile(r"/entry/data/data_\d{6}")
-JOULE_METRES = 1.98644586e-25
-"""A photon's energy times its wavelength."""
-_UNITS = {
-    "m meter metre j joule": 1,
-    "cm centimeter centimetre": 1e-2,
-    "mm millimeter millimetre": 1e-3,
-    "um μm micron micrometer micrometre": 1e-6,
-    "nm nanometer nanometre": 1e-9,
-    "a å angstrom ångström angstroem": 1e-10,
-    "pm": 1e-12,
-    "ev": 1.602176634e-19,
-    "kev": 1.602176634e-16,
-}
-_SI = {name: factor for names, factor in _UNITS.items() for name in names.split()}
 
 
 def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
@@ -47,8 +35,8 @@ def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
     if {"scaled", "shifted", "phased"} <= fields.keys():
         return replace(
             stated,
-            kind="amplitude" if _number(fields["scaled"]) else "intensity",
-            in_corner=bool(_number(fields["shifted"])),
+            kind="amplitude" if number_of(fields["scaled"]) else "intensity",
+            in_corner=bool(number_of(fields["shifted"])),
             marks_bad=lambda flags: flags == 0,
         )
 
@@ -64,11 +52,12 @@ def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
         defects = NEXUS_DEFECTS if masks else CXI_DEFECTS * cxi
         if defects:
             stated = replace(stated, marks_bad=lambda flags: flags.astype(np.int64) & defects != 0)
-    shifted, dimensions = _number(fields.get("is_fft_shifted")), _number(fields.get("dimensionality"))
+    shifted, dimensions = number_of(fields.get("is_fft_shifted")), number_of(fields.get("dimensionality"))
     counted = cxi or any(
         EIGER_BLOCK.fullmatch(alias) or _is_detector(alias.rpartition("/")[0], items) for alias in aliases
     )
     detected = counted or any(_is_detector(group, items) for group in _groups(items, aliases))
+    beamline = _beamline(fields, cxi)
     return replace(
         stated,
         kind=_kind(items[aliases[0]], fields) or stated.kind or ("intensity" if counted else None),
@@ -78,17 +67,11 @@ def stated_in(items: Mapping[str, Any], aliases: Sequence[str]) -> Stated:
         real_space=text_of(fields.get("data_space")) == "real"
         or text_of(fields.get("data_type")) in ("electron density", "autocorrelation"),
         last_axis="columns" if detected else None,
-        saturation=_number(fields.get("saturation_value"))
-        or _number(fields.get("countrate_correction_count_cutoff")),
-        metres=_field_of_view(fields, cxi),
+        saturation=number_of(fields.get("saturation_value"))
+        or number_of(fields.get("countrate_correction_count_cutoff")),
+        metres=_field_of_view(beamline),
+        beamline=lambda: with_motors(beamline, items, aliases[0]),
     )
-
-
-def text_of(stored: Any) -> str:
-    """Return the string in an attribute or a small data set, and "" for anything else."""
-    values = _few(stored)
-    text = values[0] if len(values) == 1 else ""
-    return (text.decode(errors="replace") if isinstance(text, bytes) else str(text)).strip()
 
 
 def _groups(items: Mapping[str, Any], aliases: Sequence[str]) -> list[str]:
@@ -129,7 +112,7 @@ def _kind(array: h5py.Dataset, fields: Mapping[str, Any]) -> Kind | None:
 
 def _centre(fields: Mapping[str, Any], dimensions: int) -> tuple[float, ...] | None:
     """Both formats give x first, and count from the outer corner of the first pixel."""
-    place = _few(fields.get("image_center"))[:dimensions]
+    place = few_of(fields.get("image_center"))[:dimensions]
     if not len(place):
         place = np.array([_beam_in_pixels(fields, axis) for axis in "xy"])
     usable = len(place) == dimensions and place.dtype.kind in "uif" and np.isfinite(place).all()
@@ -138,43 +121,42 @@ def _centre(fields: Mapping[str, Any], dimensions: int) -> tuple[float, ...] | N
 
 def _beam_in_pixels(fields: Mapping[str, Any], axis: str) -> float:
     item = fields.get(f"beam_center_{axis}")
-    if (number := _number(item)) is None:
+    if (number := number_of(item)) is None:
         return np.nan
-    if _unit(item) in ("", "pixel", "px"):
+    if unit_of(item) in ("", "pixel", "px"):
         return number
-    return number * _SI.get(_unit(item), np.nan) / (_in_si(fields.get(f"{axis}_pixel_size")) or np.nan)
+    return number * SI.get(unit_of(item), np.nan) / (in_si(fields.get(f"{axis}_pixel_size")) or np.nan)
 
 
-def _unit(item: Any) -> str:
-    """Normalising makes one sign of the two for micro, and of the two for ångström."""
-    text = "" if item is None else text_of(item.attrs.get("units"))
-    return unicodedata.normalize("NFKC", text).lower().removesuffix("s")
+def _beamline(fields: Mapping[str, Any], cxi: bool) -> Beamline:
+    def si(*names: str) -> float | None:
+        value = in_si(next((fields[name] for name in names if name in fields), None), cxi)
+        return value if 0 < value < np.inf else None
+
+    wavelength, height, width = (
+        si("wavelength", "incident_wavelength"),
+        si("y_pixel_size"),
+        si("x_pixel_size"),
+    )
+    energy = JOULE_METRES / wavelength if wavelength else si("energy", "incident_energy")
+    return Beamline(
+        energy=energy and energy / SI["kev"],
+        distance=si("distance", "detector_distance"),
+        pixel_size=(height, width) if height and width else None,
+        placement=_cxi_placement(fields) if cxi else None,
+    )
 
 
-def _in_si(item: Any, by_default: bool = False) -> float:
-    """Return 0 where the number or its unit is unknown."""
-    return (_number(item) or 0) * _SI.get(_unit(item), by_default and not _unit(item))
-
-
-def _field_of_view(fields: Mapping[str, Any], cxi: bool) -> tuple[float, ...] | None:
-    def si(*names: str) -> float:
-        return _in_si(next((fields[name] for name in names if name in fields), None), cxi)
-
-    energy = si("energy", "incident_energy")
-    wavelength = si("wavelength", "incident_wavelength") or (energy and JOULE_METRES / energy)
-    distance, pixels = si("distance", "detector_distance"), (si("y_pixel_size"), si("x_pixel_size"))
-    if not all(0 < value < np.inf for value in (wavelength, distance, *pixels)):
+def _cxi_placement(fields: Mapping[str, Any]) -> np.ndarray | None:
+    corner, basis = fields.get("corner_position"), fields.get("basis_vectors")
+    if corner is None or basis is None or corner.shape != (3,) or basis.shape not in ((2, 3), (3, 2)):
         return None
-    return tuple(wavelength * distance / pixel for pixel in pixels)
+    steps = basis[()] if len(basis) == 2 else basis[()].T
+    return np.array([corner[()] + steps.sum(0) / 2, *steps])
 
 
-def _number(stored: Any) -> float | None:
-    values = _few(stored)
-    return float(values[0]) if len(values) == 1 and values.dtype.kind in "buif" else None
-
-
-def _few(stored: Any) -> np.ndarray:
-    """Return the values of metadata. Long arrays, such as one value for each frame, count as absent."""
-    if isinstance(stored, h5py.Dataset):
-        stored = stored[()] if 0 < (stored.size or 0) <= 3 else None
-    return np.ravel(() if stored is None else stored)
+def _field_of_view(beamline: Beamline) -> tuple[float, ...] | None:
+    if not (beamline.energy and beamline.distance and beamline.pixel_size):
+        return None
+    wavelength = JOULE_METRES / (beamline.energy * SI["kev"])
+    return tuple(wavelength * beamline.distance / pixel for pixel in beamline.pixel_size)

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from deepphasecut.formats.beamline import Beamline
+
 Source = Path | zipfile.Path
 Kind = Literal["intensity", "amplitude"]
 
@@ -46,6 +48,8 @@ class Stated:
     """Turns the mask's values into true where a pixel is bad."""
     metres: tuple[float, ...] | None = None
     """The field of view along each axis: wavelength × distance / pixel size."""
+    beamline: Callable[[], Beamline] = Beamline
+    """Reads the geometry of a scan."""
 
 
 @dataclass(frozen=True)

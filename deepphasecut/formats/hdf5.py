@@ -10,12 +10,15 @@ import h5py
 import hdf5plugin  # noqa: F401 (importing it registers the detectors' compression filters)
 import numpy as np
 
-from deepphasecut.formats.conventions import EIGER_BLOCK, stated_in, text_of
+from deepphasecut.formats.conventions import EIGER_BLOCK, stated_in
 from deepphasecut.formats.frames import Source, Stack, stack_of
+from deepphasecut.formats.metadata import text_of
 from deepphasecut.formats.named import candidates, choose
 
 MOST_LINKS = 100_000
 _CXI_DEFAULT = re.compile(r"/entry_\d+/data_\d+/data")
+_OWN_MAPS = re.compile(r"(/entry_1)?/maps_\d+/magnitude")
+"""In a result, beside the object that they were made from."""
 
 
 class _Blocks:
@@ -70,7 +73,7 @@ def _is_default(name: str, items: dict[str, h5py.HLObject | None]) -> bool:
     """Tell whether CXI's layout or NeXus's `signal` attribute points to this data set."""
     parent, _, last = name.rpartition("/")
     signal = text_of(getattr(items[parent], "attrs", {}).get("signal"))
-    return bool(_CXI_DEFAULT.fullmatch(name)) or signal == last
+    return bool(_CXI_DEFAULT.fullmatch(name)) or (signal == last and not _OWN_MAPS.fullmatch(name))
 
 
 def _may_be_needed(link: str, dataset: str | None, has_default: bool) -> bool:

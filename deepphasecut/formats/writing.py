@@ -13,9 +13,11 @@ from numpy.lib import format as npy
 from PIL import Image
 
 from deepphasecut.formats.conventions import CXI_SUPPORT
+from deepphasecut.formats.vti import write_vti
 from deepphasecut.runtime.files import FileForHdf5
 
 CXI_VERSION = 160
+_UNITS = {"phase": "rad", "displacement": "nm"}
 _UNCERTAINTY = "{stem}.uncertainty{suffix}"
 
 
@@ -28,6 +30,21 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Maps:
+    """A volume's maps, indexed by z, y and x, about the origin."""
+
+    arrays: dict[str, np.ndarray]
+    spacing: float
+    scattering_vector: np.ndarray | None
+    """In radians a nanometre. With it the spacing is in nanometres, and without it in voxels."""
+
+    @property
+    def origin(self) -> np.ndarray:
+        """The first voxel's x, y and z."""
+        return -self.spacing * (np.array(self.arrays["magnitude"].shape[::-1]) - 1) / 2
+
+
+@dataclass(frozen=True)
 class Contents:
     objects: Series
     supports: Series
@@ -35,6 +52,8 @@ class Contents:
     """A standard deviation for each pixel, in the objects' units."""
     record: dict[str, Any]
     """The format's version, the settings, and under "patterns" the evidence for each object."""
+    maps: Callable[[], Iterator[Maps]] = lambda: iter(())
+    """For each object, if they are volumes."""
 
 
 Writer = Callable[[Path, Contents], None]
@@ -94,6 +113,8 @@ def _hdf5(path: Path, contents: Contents) -> None:
         _stream(file, "support", contents.supports)
         _stream(file, "uncertainty", contents.uncertainties)
         _evidence(file, contents.record)
+        _maps(file, contents)
+        file.attrs["signal"] = "object"
 
 
 def _cxi(path: Path, contents: Contents) -> None:
@@ -113,6 +134,7 @@ def _cxi(path: Path, contents: Contents) -> None:
         image["dimensionality"] = len(shape)
         image["process_1/program"] = "deepphasecut"
         _evidence(image["process_1"], contents.record)
+        _maps(file["entry_1"], contents)
         file["entry_1/data_1/data"] = h5py.SoftLink(data.name)
         file["entry_last"] = h5py.SoftLink("/entry_1")
         patterns, stacked = contents.record["patterns"], data.ndim > len(shape)
@@ -128,6 +150,28 @@ def _cxi(path: Path, contents: Contents) -> None:
         file.attrs["default"] = "entry_1"
         file["entry_1"].attrs.update(NX_class="NXentry", default="data_1")
         file["entry_1/data_1"].attrs.update(NX_class="NXdata", signal="data", axes=["."] * data.ndim)
+
+
+def _maps(parent: h5py.Group, contents: Contents) -> None:
+    """Each object that has a geometry gets an NXdata group, which viewers draw with its axes."""
+    for number, maps in enumerate(contents.maps(), start=1):
+        if maps.scattering_vector is None:
+            continue
+        group = parent.create_group(f"maps_{number}")
+        group.attrs.update(NX_class="NXdata", signal="magnitude", axes=["z", "y", "x"])
+        for name, values in maps.arrays.items():
+            group[name] = values
+        for name, first, side in zip("xyz", maps.origin, group["magnitude"].shape[::-1], strict=True):
+            group[name] = first + maps.spacing * np.arange(side)
+        group["scattering_vector"] = maps.scattering_vector
+        for name, unit in (_UNITS | dict.fromkeys("xyz", "nm") | {"scattering_vector": "1/nm"}).items():
+            group[name].attrs["units"] = unit
+
+
+def _vti(path: Path, contents: Contents) -> None:
+    (maps,) = contents.maps()
+    fields = {} if maps.scattering_vector is None else {"scattering_vector": maps.scattering_vector}
+    write_vti(path, maps.arrays, maps.origin, maps.spacing, fields)
 
 
 def _image_size(image: h5py.Group, shape: tuple[int, ...], pixels: list[list[float] | None]) -> None:
@@ -169,6 +213,7 @@ def _beside(write: Callable[[Path, Series], None]) -> dict[str, Writer]:
 WRITERS: dict[str, dict[str, Writer]] = {
     ".cxi": {"{name}": _cxi},
     ".h5": {"{name}": _hdf5},
+    ".vti": {"{name}.json": _json, "{name}": _vti},
     ".npy": _beside(_npy),
     ".tif": _beside(_tiff),
     ".tiff": _beside(_tiff),
