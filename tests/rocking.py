@@ -1,4 +1,4 @@
-"""Simulated rocking scans. xrayutilities gives each pixel's q, and a plain sum over the crystal its counts."""
+"""Simulated rocking scans. xrayutilities gives each pixel's q, and a sum over the crystal its counts."""
 
 import warnings
 
@@ -28,7 +28,7 @@ def scattering_vectors(
     shape,
     sample=("y+", "z-", "y+"),
     detector=("y+", "x-"),
-    angles=tuple(ANGLES.values()),
+    angles=None,
     rocked=0,
     step=STEP,
     pixels=(55e-6, 55e-6),
@@ -38,6 +38,7 @@ def scattering_vectors(
 ):
     """Return each voxel's q in 1/nm, in the frame that is the laboratory's at the middle frame."""
     conversion = xu.experiment.QConversion(sample, detector, (0, 0, 1), en=9000)
+    angles = list(ANGLES.values() if angles is None else angles)
     beam = beam or (shape[1] // 2, shape[2] // 2)
     conversion.init_area(*axes, *beam, *shape[1:], distance=distance, pwidth1=pixels[0], pwidth2=pixels[1])
     swept = list(angles)
