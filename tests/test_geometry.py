@@ -43,6 +43,7 @@ def test_every_circle_of_a_diffractometer(rng, name, motors, sample, detector):
     motors = motors.split()
     for rocked in range(len(sample)):
         angles, step = rng.uniform(10, 40, len(motors)), SMALL_STEP * (-1) ** rocked
+        angles[-1] += 90
         axes, beam = [("y-", "x+"), ("x-", "y-"), ("y+", "x-")][rocked % 3], (300, -200)
         q = scattering_vectors(
             (3, 3, 3), sample, detector, angles, rocked, step, (5e-5, 8e-5), axes, 0.7, beam
@@ -111,8 +112,8 @@ def test_a_scan_number_that_was_used_twice(tmp_path):
         (54, 21, ("", ""), "has 21 points, but there are 20 frames"),
         (53, 20, ("", ""), "lacks the rocking axis .*; the rocking step"),
         (54, 20, ("0.2500000 3", "0.2900000 3"), "uneven: frame 11"),
-        (54, 20, ("0.2500000 3 1070", "0.25"), "line 57 has 1 values, for 3"),
-        (54, 20, ("0.2500000", "0,25"), "line 57: .*0,25"),
+        (54, 20, ("0.2500000 3 1070", "0.25"), "line 56 has 1 values, for 3"),
+        (54, 20, ("0.2500000", "0,25"), "line 56: .*0,25"),
         (54, 20, ("#L Theta", "#L Gamma"), "the scan moves gam"),
         (54, 20, ("500 9", "500 9000"), "--energy is in keV"),
         (

@@ -177,7 +177,7 @@ def test_a_counters_dark_frame_marks_bad_pixels():
 @pytest.mark.parametrize("value", [0, 300])
 def test_a_pixel_that_is_dead_or_hot_in_every_frame(rng, value):
     counts = rng.poisson(block((3, 3, 3), (32, 32, 32), photons=1e6))
-    pixel = (4, 5) if value else (15, 20)
+    pixel = (4, 5) if value else (15, 16)
     counts[:, *pixel] = rng.poisson(value, 32)
     valid = np.fft.fftshift(volume(counts).valid)
     assert not valid[:, *pixel].any() and valid.mean() > 0.99

@@ -8,8 +8,8 @@ from deepphasecut.physics import centres
 
 ON_A_PIXEL = 0.05
 """A centre that is found this near to a pixel's middle is taken to be on it."""
-CORE = 96
-"""The side of the part of a large volume that shows its centre and its fringes."""
+NEAR, CORE = 64, 96
+"""The sides of the parts of a large volume that show its centre, and its fringes."""
 
 
 def centre_of(
@@ -24,7 +24,7 @@ def centre_of(
     if stated is not None and (len(stated) != len(shape) or (abs(stated - shape / 2) >= shape / 2).any()):
         stated = None
     if valid.ndim == 3 and valid.size > SMALL_VOLUME:
-        box = about(stated or shape // 2, CORE, valid.shape)
+        box = about(stated or shape // 2, NEAR, valid.shape)
         first = [span.start for span in box]
         within = stated and tuple(np.subtract(stated, first))
         centre, share, reason = centre_of(intensity[box], valid[box], within, cornered)

@@ -56,8 +56,8 @@ def corrected(
     limit, _ = first_of((settings.saturation, ""), (exposure.stated.saturation, ""))
     full = defects.saturated(raw, valid) if limit is None else values >= limit
     spikes = np.zeros_like(valid) if settings.keep_hot else defects.hot(intensity, valid & ~full)
-    if values.ndim == 3 and not settings.keep_hot:  # A pixel that is hot in all frames has bright neighbours.
-        spikes |= defects.hot(intensity.sum(0, where=valid), valid.any(0))
+    if values.ndim == 3 and not settings.keep_hot:
+        spikes |= defects.hot_throughout(intensity, valid)
     if limit is None:  # again, as the top of the range may have been that of flags or hot pixels
         full |= defects.saturated(raw, valid & ~full & ~spikes)
     valid = without("hot", spikes, without("saturated", full, valid, steps), steps)

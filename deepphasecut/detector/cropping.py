@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, ndimage
 
-from deepphasecut.detector.centring import CORE, about, centre_of
+from deepphasecut.detector.centring import CORE, NEAR, about, centre_of
 from deepphasecut.detector.corrections import corrected
 from deepphasecut.detector.masks import with_bad_pixels
 from deepphasecut.detector.settings import Settings
@@ -80,7 +80,7 @@ def windowed(exposure: Exposure, settings: Settings) -> tuple[Exposure, Window]:
     )
     if crop is None:
         wanted = 2 * _reach(survey, centre)
-        centred = (abs(centre - np.array(shape) // 2) <= np.minimum(shape, 2 * CORE) / 8).all()
+        centred = (abs(centre - np.array(shape) // 2) <= np.minimum(shape, 2 * NEAR) / 8).all()
         if centred and (chosen == 1).all() and (2 * wanted >= shape).all():
             return exposure, whole
         room = 2 * np.minimum(centre + 0.5, shape - centre - 0.5)
@@ -137,7 +137,7 @@ def _about_the_peak(
     rise = survey.rise if bad is None else np.where(bad.reshape(-1, *shape[1:]).all(0), 0, survey.rise)
     if not rise.max() > 0:
         raise InputError("it has no peak: nothing rises and falls from frame to frame.")
-    pixel = np.unravel_index(rise.argmax(), rise.shape)
+    pixel = divmod(int(rise.argmax()), shape[2])
     given, reason = settings.centre, "as given"
     if given is None and len(stated := exposure.stated.centre or ()) == 3:
         inside = all(0 <= index <= side - 1 for index, side in zip(stated, shape, strict=True))
@@ -145,10 +145,11 @@ def _about_the_peak(
     centre = np.array(given or (survey.frame[pixel], *pixel), float)
     box = about(centre, CORE, shape)
     intensity, valid, _ = corrected(exposure.part(box), settings, {})
-    first = [span.start for span in box]
+    first = np.array([span.start for span in box])
     if given is None:
-        centre, _, reason = centre_of(intensity, valid, None, cornered=False, cropped=False)
-        centre = centre + first
+        near = about(centre - first, NEAR, valid.shape)
+        centre, _, reason = centre_of(intensity[near], valid[near], None, cornered=False, cropped=False)
+        centre = centre + first + [span.start for span in near]
     # The core is lopsided where the scan ends near the peak.
     around = centre - first
     even = about(around, 2 * np.maximum(np.minimum(around, valid.shape - around), FEWEST_BINS), valid.shape)

@@ -56,6 +56,13 @@ def hot(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return found
 
 
+def hot_throughout(frames: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Return the pixels that are hot in every frame of a scan. A fringe comes and goes."""
+    sums, counts = frames.sum(0, where=valid), valid.sum(0)
+    steady = frames.min(0, where=valid, initial=np.inf) > 0.1 * sums / counts.clip(1)
+    return hot(sums, counts > 0) & steady
+
+
 def dead(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Return zeros that have bright pixels all around: dead pixels, gaps and padding."""
     found = np.zeros_like(valid)

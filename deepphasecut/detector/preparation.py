@@ -83,7 +83,7 @@ def prepare(exposure: Exposure, settings: Settings) -> Prepared:
     if not settings.keep_dead:
         dead = defects.dead(intensity, valid)
         if dead.ndim == 3:  # Far from the peak, a dead pixel's zeros join those of the dark.
-            dead |= defects.dead(intensity.sum(0, where=valid), valid.any(0))
+            dead |= defects.dead(intensity.sum(0, where=valid), valid.max(0))
         valid = without("dead", dead, valid, steps)
 
     symmetry = np.nan

@@ -132,7 +132,7 @@ def grey(channels: np.ndarray, opaque: float) -> np.ndarray:
     return luma if count % 2 else luma * (channels[..., -1] / opaque)
 
 
-def sides(shape: tuple[int, ...]) -> str:
+def sides(shape: tuple[float, ...]) -> str:
     return "×".join(map(str, shape))
 
 

@@ -17,7 +17,7 @@ from deepphasecut.formats.named import candidates, choose
 
 MOST_LINKS = 100_000
 _CXI_DEFAULT = re.compile(r"/entry_\d+/data_\d+/data")
-_OWN_MAPS = re.compile(r"(/entry_1)?/maps_\d+/magnitude")
+_OWN_MAPS = re.compile(r"(/entry_\w+)?/maps_\d+/magnitude")
 """In a result, beside the object that they were made from."""
 
 

@@ -141,6 +141,7 @@ def open_patterns(
         level = _mean(beside("dark frame", dark, stated.dark, gamma))
         response = _mean(beside("flat field", flat, None, gamma))
         large = axes == 3 and math.prod(shape) > SMALL_VOLUME
+        patterns: Iterator[np.ndarray | Scan]
         patterns = (_scan(name, stack, n) for n in range(count)) if large else arrays_of(name, stack, axes)
         exposures = (
             Exposure(stored, stated, marks, level, steps, response, beamline)

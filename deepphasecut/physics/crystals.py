@@ -49,8 +49,9 @@ class Crystal:
         """Return the corners as indices of the maps, and the triangles between them."""
         from skimage.measure import marching_cubes
 
-        coarse = ndimage.maximum_filter(self.magnitude / self.level, step)[::step, ::step, ::step]
-        corners, triangles, *_ = marching_cubes(np.pad(coarse, 1), 1)
+        # Unsmoothed, a facet that is oblique to the voxels has ripples, and their crests would set the size.
+        smooth = ndimage.gaussian_filter(self.magnitude / self.level, 0.7 * step)[::step, ::step, ::step]
+        corners, triangles, *_ = marching_cubes(np.pad(smooth, 1), min(1, 0.9 * smooth.max()))
         return (corners - 1) * step, triangles
 
 
@@ -71,25 +72,29 @@ def crystal_of(
 
     resampled = at(x, 3)
     magnitude = abs(resampled)
-    level = np.average(magnitude, weights=magnitude**2) / 2
+    level = np.quantile(magnitude, 0.5, weights=magnitude**2, method="inverted_cdf") / 2
     near = (at(support.astype(float), 1) > 0.5) | ndimage.binary_dilation(magnitude > level, iterations=2)
     phase = unwrap_phase(np.ma.array(np.angle(resampled), mask=~near), rng=0).filled(np.nan)
-    phase -= np.average(phase[near], weights=magnitude[near] ** 2)
-    q = displacement = strain = None
+    inside, q, strain = magnitude > level, None, None
     if sampling is not None:
         q = sampling.scattering_vector
         length = np.linalg.norm(q)
         # A difference of wrapped phases has no step where a dislocation's unwrapped phase must have one.
-        half = spacing / 2 * (q / length) @ np.linalg.inv(voxel)
-        slope = np.angle(at(x, 3, half) * at(x, 3, -half).conj()) / spacing
-        displacement, strain = -phase / length, np.where(near, -slope / length, np.nan)
+        step = spacing * (q / length) @ np.linalg.inv(voxel)
+        ahead, behind = (np.angle(at(x, 3, offset) * resampled.conj()) for offset in (step, -step))
+        slope = (ahead - behind) / (2 * spacing)
+        rest = slope[inside].mean()  # The ramp gave less weight to the voxels at the surface.
+        phase -= rest * (indices @ voxel @ q) / length
+        strain = np.where(near, (rest - slope) / length, np.nan)
+    phase -= phase[inside].mean()
+    displacement = None if q is None else -phase / np.linalg.norm(q)
     deviation = at(uncertainty.astype(float), 1)
     return Crystal(spacing, q, peak * magnitude, deviation, float(peak * level), phase, displacement, strain)
 
 
 def without_ramp(x: np.ndarray) -> np.ndarray:
     """Remove the mean slope of the phase, which the choice of the pattern's centre decides."""
-    for axis, place in enumerate(np.indices(x.shape, sparse=True)):
+    for axis, place in enumerate(np.ix_(*map(np.arange, x.shape))):
         lines = np.moveaxis(x, axis, 0)
         pairs = lines[1:] * lines[:-1].conj()
         rough = np.angle(pairs.sum())
