@@ -108,7 +108,7 @@ def test_a_dislocation_leaves_no_step_in_the_strain(phased):
     crystal = crystal_of(screw, ball, 0 * x, phased.prepared.sampling)
     # Two voxels from the core the phase turns by half a radian a voxel, and a step by 2π.
     turns = abs(crystal.strain[crystal.inside]) * crystal.spacing * np.linalg.norm(crystal.scattering_vector)
-    assert np.quantile(turns, 0.97) < 1.2 and np.ptp(crystal.phase[crystal.inside]) > 6
+    assert np.quantile(turns, 0.99) < 1.2 and np.ptp(crystal.phase[crystal.inside]) > 6
 
 
 def read_vti(path):

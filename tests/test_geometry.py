@@ -41,9 +41,9 @@ def sampling_of(source=PEAK, **options):
 )
 def test_every_circle_of_a_diffractometer(rng, name, motors, sample, detector):
     motors = motors.split()
-    for rocked in range(len(sample)):
+    # A four-circle's chi turns about a line in the scattering plane, which gives no volume.
+    for rocked in (0, 2) if name == "fourc" else range(len(sample)):
         angles, step = rng.uniform(10, 40, len(motors)), SMALL_STEP * (-1) ** rocked
-        angles[-1] += 90
         axes, beam = [("y-", "x+"), ("x-", "y-"), ("y+", "x-")][rocked % 3], (300, -200)
         q = scattering_vectors(
             (3, 3, 3), sample, detector, angles, rocked, step, (5e-5, 8e-5), axes, 0.7, beam

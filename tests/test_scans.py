@@ -16,6 +16,7 @@ from scipy import fft
 import deepphasecut as dpc
 from deepphasecut import InputError
 from deepphasecut.detector import output
+from deepphasecut.detector.preparation import prepare
 from deepphasecut.detector.recordings import open_recording
 from deepphasecut.detector.settings import Settings
 
@@ -284,3 +285,12 @@ def test_a_warning_reaches_the_line_and_the_page(tmp_path, rng):
 def test_a_large_scan_without_a_peak_is_refused():
     with pytest.raises(InputError, match="no peak"):
         volume(np.ones((20, 256, 256), "u2"))
+
+
+def test_each_large_scan_of_a_file_has_its_own_peak(rng):
+    centres = [(20, 70, 90), (26, 100, 60)]
+    scans = np.array([rng.poisson(block((3, 3, 3), (48, 160, 160), at, 1e5)) for at in centres])
+    settings = Settings(kind="intensity", volume=True, last_axis="columns")
+    with open_recording(scans, settings) as recording:
+        found = [prepare(exposure, settings).centre for exposure in recording.exposures]
+    np.testing.assert_allclose(found, centres, atol=0.2)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -141,8 +141,7 @@ def open_patterns(
         level = _mean(beside("dark frame", dark, stated.dark, gamma))
         response = _mean(beside("flat field", flat, None, gamma))
         large = axes == 3 and math.prod(shape) > SMALL_VOLUME
-        patterns: Iterator[np.ndarray | Scan]
-        patterns = (_scan(name, stack, n) for n in range(count)) if large else arrays_of(name, stack, axes)
+        patterns = _scans(name, stack) if large else arrays_of(name, stack, axes)
         exposures = (
             Exposure(stored, stated, marks, level, steps, response, beamline)
             for stored, marks in zip(patterns, masks, strict=False)
@@ -180,12 +179,11 @@ def arrays_of(name: Any, stack: Stack, axes: int) -> Iterator[np.ndarray]:
             yield array
 
 
-def _scan(name: Any, stack: Stack, number: int) -> Scan:
-    length = stack.shape[-3]
-    return Scan(
-        stack.shape[-3:],
-        lambda: itertools.islice(arrays_of(name, stack, 2), number * length, (number + 1) * length),
-    )
+def _scans(name: Any, stack: Stack) -> Iterator[np.ndarray | Scan]:
+    def frames(first: int) -> Iterator[np.ndarray]:
+        return itertools.islice(arrays_of(name, stack, 2), first, first + stack.shape[-3])
+
+    return (Scan(stack.shape[-3:], partial(frames, first)) for first in range(0, len(stack), stack.shape[-3]))
 
 
 def _mean(found: _Companion | None) -> np.ndarray | None:

@@ -81,8 +81,9 @@ def crystal_of(
         length = np.linalg.norm(q)
         # A difference of wrapped phases has no step where a dislocation's unwrapped phase must have one.
         step = spacing * (q / length) @ np.linalg.inv(voxel)
-        ahead, behind = (np.angle(at(x, 3, offset) * resampled.conj()) for offset in (step, -step))
-        slope = (ahead - behind) / (2 * spacing)
+        pairs = np.array([at(x, 3, step) * resampled.conj(), resampled * at(x, 3, -step).conj()])
+        # At the surface one neighbour is empty, and its phase means nothing.
+        slope = np.average(np.angle(pairs), 0, abs(pairs) ** 2 + 1e-30) / spacing
         rest = slope[inside].mean()  # The ramp gave less weight to the voxels at the surface.
         phase -= rest * (indices @ voxel @ q) / length
         strain = np.where(near, (rest - slope) / length, np.nan)
