@@ -45,6 +45,7 @@ def strays(intensity: np.ndarray, valid: np.ndarray, fringe: np.ndarray) -> np.n
     A crystal's own light hangs together with its main peak, or has a mate on the other side of it.
     """
     width = np.minimum(fringe, np.divide(valid.shape, 8)) / 2
+    intensity = intensity / intensity.max()
     share = ndimage.gaussian_filter(valid.astype("f4"), width)
     known = share > 0.5
     smooth = ndimage.gaussian_filter((intensity * valid).astype("f4"), width) / share.clip(0.5)
