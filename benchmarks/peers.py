@@ -1,6 +1,7 @@
 """Other tools, each run in its own interpreter on as many threads as this one has.
 
-`COHERE_PYTHON` and `DEEPINV_PYTHON` name the interpreters. docs/benchmarks.md says how to install them.
+`COHERE_PYTHON`, `DEEPINV_PYTHON` and `PYNX_PYTHON` name the interpreters. docs/benchmarks.md says how to
+install them.
 """
 
 import json
@@ -34,11 +35,19 @@ def deepinv(x, masks, goal):
     return _call("deepinv", {"x": x, "masks": masks}, {"goal": goal})
 
 
+def pynx(counts, starts):
+    """Phase centred counts, NaN where unmeasured, by ID01's recipe with a point-spread function.
+
+    Return the `image` of the start with the best free log-likelihood, and the CPU `seconds` of each.
+    """
+    return _call("pynx", {"counts": counts}, {"starts": starts})
+
+
 def _call(peer, arrays, settings):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "in.npz"), **arrays)
         command = [os.environ[f"{peer.upper()}_PYTHON"], Path(__file__).resolve(), peer, json.dumps(settings)]
-        threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT"), str(torch.get_num_threads()))
         subprocess.run(command, cwd=folder, env=os.environ | threads, stdout=subprocess.DEVNULL, check=True)
         with np.load(Path(folder, "out.npz")) as results:
             return dict(results)
@@ -107,6 +116,36 @@ def _run_deepinv(x, masks, goal):
     return dict(zip(("names", "seconds", "errors"), zip(*results, strict=True), strict=True))
 
 
+def _run_pynx(counts, starts):
+    import pyopencl
+    from pynx.cdi import cl_operator
+    from pynx.cdi.runner import id01
+
+    # By itself it takes only GPUs.
+    for unit in (cl_operator.default_processing_unit, cl_operator.main_default_processing_unit):
+        unit.set_device(pyopencl.get_platforms()[0].get_devices()[0], test_fft=False)
+    runs = []
+
+    class Timed(id01.CDIRunnerScanID01):
+        def prepare_processing_unit(self):
+            self.processing_unit = cl_operator.default_processing_unit
+
+        def run(self, *arguments, **options):
+            start = time.process_time()
+            super().run(*arguments, **options)
+            image = self.cdi.get_obj(shift=True) * self.cdi.get_support(shift=True)
+            runs.append((self.cdi.get_llk(normalized=True)[3], time.process_time() - start, image))
+
+    np.save("counts.npy", np.nan_to_num(counts))
+    np.save("mask.npy", np.isnan(counts))
+    sys.argv = [
+        *["pynx", "--data", "counts.npy", "--mask", "mask.npy", "--roi", "full", "--nb_run", str(starts)],
+        *["--psf", "pseudo-voigt,1,0.05,20", "--output_format", "none"],
+    ]
+    id01.CDIRunnerID01(sys.argv, id01.default_params, Timed).process_scans()
+    return {"image": min(runs, key=lambda run: run[0])[2], "seconds": [run[1] for run in runs]}
+
+
 if __name__ == "__main__":
-    run = {"cohere": _run_cohere, "deepinv": _run_deepinv}[sys.argv[1]]
+    run = {"cohere": _run_cohere, "deepinv": _run_deepinv, "pynx": _run_pynx}[sys.argv[1]]
     np.savez("out.npz", **run(**np.load("in.npz"), **json.loads(sys.argv[2])))

@@ -20,6 +20,7 @@ OTHERS = (
     "flaws",
     "isolated",
     "features",
+    "crystals",
     "alternating_ml_paper",
     "precision",
     "paper_fit",

@@ -3,6 +3,7 @@
 from deepphasecut.datamodules.base import UnpairedData
 from deepphasecut.datamodules.beads import Beads
 from deepphasecut.datamodules.celeba import CelebA
+from deepphasecut.datamodules.crystals import Crystals
 from deepphasecut.datamodules.fastmri import FastMRI
 from deepphasecut.datamodules.folder import Folder
 from deepphasecut.datamodules.natural import Natural
@@ -15,6 +16,7 @@ DATA_MODULES: dict[str, type[UnpairedData]] = {
     "natural": Natural,
     "fastmri": FastMRI,
     "beads": Beads,
+    "crystals": Crystals,
     "phantoms": Phantoms,
     "specimens": Specimens,
     "folder": Folder,

@@ -104,7 +104,7 @@ class UnpairedData(LightningDataModule, ABC):
 
     def prepare(self, splits: Mapping[str, Sequence[Source]]) -> dict[str, Images]:
         """Return each split's images, from the cache."""
-        name = "{}-{}x{}".format(self.config.data, *self.shape)
+        name = f"{self.config.data}-{'x'.join(map(str, self.shape))}"
         images, skipped = cache.prepared(name, splits, self.read)
         if skipped:
             self.notes.append(f"{len(skipped)} file(s) were skipped:\n{cache.listing(skipped)}")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import os
 import re
 import sys
@@ -67,7 +68,7 @@ class Images:
     file: _HeldFile
     offset: int
     count: int
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     dtype: np.dtype
     signed: bool
 
@@ -90,7 +91,7 @@ class Images:
 
     @property
     def _bytes(self) -> int:
-        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def folder() -> Path:
@@ -133,7 +134,7 @@ def prepared(
 def _remove_outdated(family: str) -> None:
     """Remove what was prepared from earlier states of the same folder, or has long been unused."""
     for path in folder().glob("*.h5"):
-        if not re.fullmatch(r"(\w+-\d+x\d+|measurements)(-[0-9a-f]{8})?-[0-9a-f]{16}", path.stem):
+        if not re.fullmatch(r"(\w+-\d+(x\d+)+|measurements)(-[0-9a-f]{8})?-[0-9a-f]{16}", path.stem):
             continue
         # It stays if a job holds it, or if it is another user's.
         with suppress(OSError), path.open("rb+") as file:

@@ -51,7 +51,7 @@ class FastMRI(UnpairedData):
         return image[:, ::-1] if rng.random() < 0.5 else image
 
 
-def read_slices(source: Source, shape: tuple[int, int]) -> np.ndarray:
+def read_slices(source: Source, shape: tuple[int, ...]) -> np.ndarray:
     """Return a volume's complex slices at `shape`, with a peak magnitude of 1. Blank ones are dropped."""
     slices = []
     for kspace in _read_kspace(source):

@@ -7,7 +7,7 @@ import numpy as np
 
 from deepphasecut.datamodules.base import UnpairedData
 from deepphasecut.datamodules.cache import Images
-from deepphasecut.datamodules.cropping import at_unit_peak, centred_views, first_frame, largest_window, shrink
+from deepphasecut.datamodules.cropping import at_unit_peak, centred_views, first_frame, largest_window, shrink, whole_volume
 from deepphasecut.datamodules.sources import FEWEST, Splits, find, generator_for
 from deepphasecut.formats import READERS, read_frames
 from deepphasecut.formats.frames import Source
@@ -22,7 +22,8 @@ class Folder(UnpairedData):
         files = [self.root] if self.root.is_file() else find(self.root, READERS)
         if self.recording:
             files = [path for path in files if path.resolve() != self.recording.resolve()]
-        self._by_frame = len(files) < self.side.fewest_sources and _hold_enough_frames(files)
+        few = len(files) < self.side.fewest_sources and not self.config.volumes
+        self._by_frame = few and _hold_enough_frames(files)
         if self._by_frame:
             self._crops = 0
             return Splits(files, [], [], [])
@@ -49,6 +50,8 @@ class Folder(UnpairedData):
 
     def read(self, source: Source, held_out: bool) -> np.ndarray:
         """Return the largest centred view of each frame. To train on, a lone large frame adds crops."""
+        if self.config.volumes:
+            return at_unit_peak(whole_volume(source, self.shape)[None])
         images = list(centred_views(source, self.shape))
         if len(images) == 1 and self._crops and not held_out:
             frame, rng = first_frame(source, self.shape), generator_for(source)

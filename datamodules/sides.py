@@ -48,7 +48,7 @@ class SyntheticSide:
         return b[:, 0]
 
     def held_out(self, stored: Tensor) -> HeldOut:
-        return HeldOut(measure(stored, alpha=self.config.validation.alpha, seed=0), stored)
+        return HeldOut(measure(stored, alpha=self.config.validation.alpha, shape=self.shape, seed=0), stored)
 
 
 class RecordedSide:

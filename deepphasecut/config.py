@@ -20,6 +20,7 @@ _SOLVERS = "er hio hio-raar raar phasecut phaselift prdeep on-red alternating-ml
 BASELINES = tuple(solver + kind for solver in _SOLVERS.split() for kind in ("", "-coded"))
 SIDES = (32, 1024)
 """The least and the most pixels along a side of a training image."""
+MOST_VOXELS = 128**3
 
 
 def _default(setting: Field[Any]) -> Any:
@@ -171,11 +172,12 @@ class Config(_Settings):
     """Train a model, or resume the run that its folder holds.
 
     Attributes:
-        data: The data set: photos, celeba, natural, fastmri, beads, folder, phantoms or specimens.
+        data: The data set: photos, celeba, natural, fastmri, beads, crystals, folder, phantoms or specimens.
         data_dir: Where it lies. By default data/DATA.
         simulated: Train on a simulation of the data set.
         measurements: A file of recorded magnitudes, which take the place of the measured side.
-        size: Of the training images, such as 128 or 96x160. By default 64, or half that of `measurements`.
+        size: Of the images, such as 128 or 96x160, or 32x32x32 for volumes. By default 64, or half that of
+            `measurements`.
         model: unrolled or paper.
         experiment: A YAML file of settings, an ablation such as no-cycle, or a recipe as shipped/photos.
         run: The run folder. By default runs/DATA-MODEL.
@@ -216,7 +218,7 @@ class Config(_Settings):
             )
         if "steps" not in left_open:
             left_open.discard("epochs")
-        for name, value in _recipe(self.data, self.model).items():
+        for name, value in _recipe("crystals" if self.volumes else self.data, self.model).items():
             if isinstance(value, dict):
                 group = getattr(self, name)
                 filled = {member: value[member] for member in group.left_open() & value.keys()}
@@ -230,9 +232,13 @@ class Config(_Settings):
         return "-".join(filter(None, parts))
 
     @property
+    def volumes(self) -> bool:
+        return self.data == "crystals" or len(re.findall(r"\d+", self.size)) == 3
+
+    @property
     def upright(self) -> bool:
         """Whether the pictures keep their orientation. The others are turned as they are drawn."""
-        return self.data not in ("photos", "beads", "specimens")
+        return self.data not in ("photos", "beads", "specimens", "crystals")
 
     @property
     def denoiser_options(self) -> dict[str, Any]:
@@ -274,7 +280,12 @@ class Config(_Settings):
                 if value is not None and not (least <= value <= most and math.isfinite(value)):
                     limits = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
                     raise InputError(f"{name} is {value}, but must be {limits}.")
-        parse_size(self.size or "64")
+        if len(parse_size(self.size or "64")) != 2 + self.volumes and self.model == "unrolled":
+            raise InputError(f"DATA=crystals takes a SIZE of three sides, such as 32x32x32, not {self.size}.")
+        if self.volumes and (self.model != "unrolled" or self.measurements):
+            raise InputError("Volumes take MODEL=unrolled, and no MEASUREMENTS.")
+        if self.volumes and self.data != "crystals" and (self.data != "folder" or self.simulated):
+            raise InputError(f"SIZE is {self.size}, but volumes are DATA=crystals, or your own in DATA=folder.")
         if self.data == "photos" and (self.simulated or self.data_dir):
             option = "SIMULATED=1" if self.simulated else "DATA_DIR. For your own pictures, use DATA=folder"
             raise InputError(
@@ -336,19 +347,20 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def parse_size(text: str) -> tuple[int, int]:
-    """Read "64" or "96x160", which is height by width."""
-    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[x×,*]\s*(\d{1,9})\s*)?", text.lower())
-    if not match:
-        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160.")
-    return checked_shape((int(match[1]), int(match[2] or match[1])), "The size")
+def parse_size(text: str) -> tuple[int, ...]:
+    """Read "64", "96x160", which is height by width, or a volume's three sides."""
+    if not re.fullmatch(r"\s*\d{1,9}\s*(?:[x×,*]\s*\d{1,9}\s*){0,2}", text.lower()):
+        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160, or 32x32x32 for volumes.")
+    shape = tuple(map(int, re.findall(r"\d+", text)))
+    return checked_shape(shape * 2 if len(shape) == 1 else shape, "The size")
 
 
-def checked_shape(shape: tuple[int, int], what: str) -> tuple[int, int]:
+def checked_shape(shape: tuple[int, ...], what: str) -> tuple[int, ...]:
+    found = f"{what} is {'×'.join(map(str, shape))}"
     if min(shape) < SIDES[0] or max(shape) > SIDES[1]:
-        raise InputError(
-            f"{what} is {shape[0]}×{shape[1]}, but must be from {SIDES[0]} to {SIDES[1]} a side."
-        )
+        raise InputError(f"{found}, but must be from {SIDES[0]} to {SIDES[1]} a side.")
+    if math.prod(shape) > MOST_VOXELS:
+        raise InputError(f"{found}, which is past the limit of {MOST_VOXELS:,} voxels.")
     return shape
 
 

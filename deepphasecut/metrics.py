@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torchmetrics import Metric
-from torchmetrics.functional.image import structural_similarity_index_measure
 
 from deepphasecut.physics.ambiguities import align
 from deepphasecut.physics.operators import Fourier, per_image
@@ -57,12 +56,11 @@ def _ssim(images: Tensor, truths: Tensor) -> Tensor:
     """Return the Gaussian SSIM over the windows that lie inside the image, or NaN if none does."""
     if min(images.shape[1:]) <= 2 * _BORDER:
         return images.new_full((len(images),), math.nan)
-    if images.ndim == 2:
-        images, truths = (signal[..., None].expand(-1, -1, 2 * _BORDER + 1) for signal in (images, truths))
-    _, similarity = structural_similarity_index_measure(
-        images[:, None], truths[:, None], data_range=1.0, return_full_image=True
-    )
-    return torch.nn.functional.pad(similarity, [-_BORDER] * 2 * (images.ndim - 1)).flatten(1).mean(1)
+    from skimage.metrics import structural_similarity  # It is slow to load.
+
+    options = {"data_range": 1, "gaussian_weights": True, "use_sample_covariance": False}
+    pairs = zip(*(values.detach().cpu().double().numpy() for values in (images, truths)), strict=True)
+    return images.new_tensor([structural_similarity(*pair, **options) for pair in pairs])
 
 
 class Quality(Metric):

@@ -15,6 +15,7 @@ from deepphasecut.config import Config
 from deepphasecut.datamodules.batches import Batch, HeldOut
 from deepphasecut.metrics import Quality
 from deepphasecut.networks import MODELS, UnrolledGenerators
+from deepphasecut.networks.channels import CHANNELS_LAST
 from deepphasecut.networks.generators import Estimate
 from deepphasecut.networks.patchgan import PatchGAN
 from deepphasecut.optimizer import OrthogonalAdam
@@ -31,7 +32,7 @@ MOST_SKIPS = 40
 
 
 class DeepPhaseCut(LightningModule):
-    def __init__(self, config: Config, constraint: Constraint, shape: tuple[int, int]) -> None:
+    def __init__(self, config: Config, constraint: Constraint, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.config = config
@@ -40,8 +41,8 @@ class DeepPhaseCut(LightningModule):
             constraint, shape, config.network.width, config.network.generators, **config.denoiser_options
         )
         self.generators.simulated, self.generators.upright = config.simulated, config.upright
-        self.discriminators = nn.ModuleList(PatchGAN(config.network.discriminator_width) for _ in range(2))
-        self.to(memory_format=torch.channels_last)
+        self.discriminators = nn.ModuleList(PatchGAN(config.network.discriminator_width, len(shape)) for _ in range(2))
+        self.to(memory_format=CHANNELS_LAST[len(shape)])
         self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
         self.batches = 0  # Lightning's global_step counts two updates for each batch.
         self.last_batch: float | None = None

@@ -14,7 +14,7 @@ class OrthogonalAdam(torch.optim.Adam):
     """Evens out the singular values of each kernel's step, so that its rarer directions are learned too."""
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
-        kernels = [one for group in self.param_groups for one in group["params"] if one.ndim == 4]
+        kernels = [one for group in self.param_groups for one in group["params"] if one.ndim >= 4]
         before = [kernel.detach().clone() for kernel in kernels]
         loss = super().step(closure)
         with torch.no_grad(), torch.autocast(kernels[0].device.type, enabled=False):

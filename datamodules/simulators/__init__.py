@@ -8,7 +8,7 @@ import numpy as np
 from filelock import FileLock
 from rich.progress import track
 
-from deepphasecut.datamodules.simulators import drawings, knees, microscope
+from deepphasecut.datamodules.simulators import crystals, drawings, knees, microscope
 from deepphasecut.runtime.files import replacing
 from deepphasecut.runtime.layouts import MARK
 
@@ -27,6 +27,7 @@ SIMULATORS = {
     "natural": Simulator(100, "DIV2K_train_HR/{:04}.png".format, drawings.write_leaves),
     "fastmri": Simulator(72, knees.name, knees.write),
     "beads": Simulator(20, "frame{:02}.png".format, microscope.write),
+    "crystals": Simulator(1200, "crystal{:04}.npy".format, crystals.write),
     "phantoms": Simulator(216, knees.name, knees.write),
     "specimens": Simulator(20, "frame{:02}.png".format, microscope.write),
     "folder": Simulator(100, "leaves{:03}.png".format, drawings.write_leaves),

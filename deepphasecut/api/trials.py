@@ -40,6 +40,8 @@ class Trial:
 
 def run_trial(method: Method | None, b: Tensor, x: Tensor | None, **options: Any) -> Trial:
     """Reconstruct from `b`, and only then score the result against `x`."""
+    if b.ndim == 4 and options.get("masks") is None:  # volumes
+        options = {"shape": [side // 2 for side in b.shape[1:]], **options}
     start = time.perf_counter()
     result = reconstruct(b, method, **options)
     images = result.image.cpu()

@@ -14,7 +14,7 @@ from deepphasecut.runtime.layouts import MARK
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("deepphasecut simulate", description=__doc__, allow_abbrev=False)
     parser.add_argument("pictures", nargs="*", type=Path, help="files or folders to measure")
-    parser.add_argument("--data", help="the data set to simulate: celeba, natural, fastmri, beads or folder")
+    parser.add_argument("--data", help="the data set to simulate: celeba, natural, fastmri, beads, crystals or folder")
     parser.add_argument(
         "--out", type=Path, required=True, help="a new folder for a data set, or a new .npy file"
     )
@@ -72,6 +72,8 @@ def _write_measurements(options: argparse.Namespace) -> None:
     if options.out.suffix != ".npy" or options.out.is_dir():
         raise InputError(f"Measurements are written as a .npy file, which {options.out} is not.")
     shape = parse_size(options.size)
+    if len(shape) > 2:
+        raise InputError(f"--size is {options.size}, but pictures have two sides.")
     views: list[np.ndarray] = []
     for given in options.pictures:
         for path in find(given, READERS) if given.is_dir() else [given]:

@@ -11,6 +11,7 @@ from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES
 from deepphasecut.evaluation import tables
 from deepphasecut.evaluation.published import MODEL, TABLES
+from deepphasecut.formats.frames import sides
 from deepphasecut.networks import Generators
 from deepphasecut.report.figures import reconstruction_sheet, save_png
 from deepphasecut.runtime.files import replacing
@@ -40,14 +41,14 @@ def evaluate(
     where = (
         torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     )
-    parts = [f"# {tested}\n", "At {}×{}, on {}. {}\n".format(*data.shape, where, tables.LEGEND)]
+    parts = [f"# {tested}\n", f"At {sides(data.shape)}, on {where}. {tables.LEGEND}\n"]
     if models[MODEL].simulated:
         parts.append("The model was trained on simulated data.\n")
     print(*parts, sep="\n")
 
     trials: dict[float | None, dict[str, Trial]] = {}
     for alpha in [None] if x is None else alphas:
-        b = recorded if x is None else measure(x, alpha=alpha, seed=0)
+        b = recorded if x is None else measure(x, alpha=alpha, shape=data.shape, seed=0)
         trials[alpha] = {
             name: run_trial(method, b.to(device), x, constraint=data.constraint)
             for name, method in methods.items()

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from deepphasecut.networks.channels import from_channels, to_channels
+from deepphasecut.networks.channels import CONVOLUTIONS, from_channels, to_channels, unblocked
 from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.prior import NOISE_RANGE, Denoise
 from deepphasecut.physics.projections import phase
@@ -21,7 +21,7 @@ CARRIER = 1.5
 
 
 class Denoiser(nn.Module, ABC):
-    """x ↦ gate · (x + correction), from convolutions on blocks of pixels, for images of any size.
+    """x ↦ gate · (x + correction), from convolutions on blocks of pixels, for images or volumes of any size.
 
     It starts as the identity, and stays the identity at σ = 0. The gate lets it empty a field exactly. An
     `equivariant` one gives u · net(x · ū), where u is the phase of the blurred image. So the network sees a
@@ -29,20 +29,27 @@ class Denoiser(nn.Module, ABC):
     """
 
     BLOCK: ClassVar[int]
-    STRIDE: ClassVar[int]
-    """The pixels along a side of a block, and of a cell of the coarsest features."""
+    """The pixels along a side of a block."""
 
-    def __init__(self, channels: int, width: int, gated: bool, equivariant: bool) -> None:
+    def __init__(self, channels: int, width: int, gated: bool, equivariant: bool, axes: int = 2) -> None:
         super().__init__()
-        self.gated, self.equivariant = gated, equivariant and channels == 2
-        layers = [nn.Conv2d(channels + 1, width, self.BLOCK + 4, self.BLOCK, padding=2), *self.inner(width)]
-        layers.append(nn.Conv2d(width, self.BLOCK**2 * (channels + gated), 3, padding=1))
+        self.gated, self.equivariant, self.axes = gated, equivariant and channels == 2, axes
+        self.layer = CONVOLUTIONS[axes]
+        layers = [self.layer(channels + 1, width, self.BLOCK + 4, self.BLOCK, padding=2), *self.inner(width)]
+        layers.append(self.layer(width, self.BLOCK**axes * (channels + gated), 3, padding=1))
         for weights in layers[-1].parameters():
             nn.init.zeros_(weights)
         self.layers = nn.ModuleList(layers)
 
+    @property
+    def levels(self) -> int:
+        return 1
+
+    def pair(self, width: int) -> list[nn.Module]:
+        return [self.layer(width, width, 3, padding=1) for _ in range(2)]
+
     @abstractmethod
-    def inner(self, width: int) -> list[nn.Conv2d]:
+    def inner(self, width: int) -> list[nn.Module]:
         """Return the layers between the first and the last, in the order in which `features` takes them."""
 
     @abstractmethod
@@ -58,12 +65,13 @@ class Denoiser(nn.Module, ABC):
         device = weights.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weights.dtype
 
-        def bare(layer: nn.Conv2d) -> Convolve:
-            weight, bias = (weights.detach().to(dtype) for weights in layer.parameters())
-            return lambda features: torch.conv2d(features, weight, bias, layer.stride, layer.padding)
+        convolve = functional.conv2d if self.axes == 2 else functional.conv3d
 
-        layers = [bare(layer) for layer in self.layers if isinstance(layer, nn.Conv2d)]
-        return partial(self._denoise, layers, dtype)
+        def bare(layer: Any) -> Convolve:
+            weight, bias = (weights.detach().to(dtype) for weights in layer.parameters())
+            return lambda features: convolve(features, weight, bias, layer.stride, layer.padding)
+
+        return partial(self._denoise, list(map(bare, self.layers)), dtype)
 
     def _denoise(self, layers: Iterable[Convolve], dtype: torch.dtype, x: Tensor, sigma: Tensor) -> Tensor:
         if not self.equivariant:
@@ -79,16 +87,14 @@ class Denoiser(nn.Module, ABC):
         def convolve(features: Tensor) -> Tensor:
             return next(remaining)(features)
 
-        (height, width), sigma = x.shape[1:], per_image(sigma, x)
+        sigma, stride = per_image(sigma, x), self.BLOCK * 2 ** (self.levels - 1)
         parts = (x.real, x.imag) if x.is_complex() else (x - 0.45,)
-        features = torch.stack([*(2 * part for part in parts), (4 * sigma).expand(x.shape)], 3)
-        features = features.to(dtype).movedim(3, 1)
-        if height % self.STRIDE or width % self.STRIDE:
-            features = functional.pad(
-                features, (0, -width % self.STRIDE, 0, -height % self.STRIDE), "replicate"
-            )
+        features = torch.stack([*(2 * part for part in parts), (4 * sigma).expand(x.shape)], -1)
+        features = features.to(dtype).movedim(-1, 1)
+        if any(margins := [margin for side in x.shape[:0:-1] for margin in (0, -side % stride)]):
+            features = functional.pad(features, margins, "replicate")
         features = convolve(self.features(convolve(features), convolve))
-        output = functional.pixel_shuffle(features, self.BLOCK)[..., :height, :width]
+        output = unblocked(features, self.BLOCK)[(..., *map(slice, x.shape[1:]))]
         # Corrections grow about as √σ. Below the learned range they and the gate fade to nothing.
         level = sigma + NOISE_RANGE[0]
         x = torch.addcmul(x, sigma / (2 * level.sqrt()), from_channels(output[:, : len(parts)]))
@@ -96,42 +102,43 @@ class Denoiser(nn.Module, ABC):
 
 
 class UNet(Denoiser):
-    """Three levels, on 2×2 blocks."""
+    """Three levels for images and two for volumes, on blocks of 2 pixels a side."""
 
-    BLOCK, STRIDE = 2, 8
+    BLOCK = 2
 
-    def inner(self, width: int) -> list[nn.Conv2d]:
-        layers = []
-        for level in (1, 2):
-            layers += [*_pair(level * width), nn.Conv2d(level * width, (level + 1) * width, 2, 2)]
-        layers += _pair(3 * width)
-        for level in (2, 1):
-            layers += [nn.Conv2d((level + 1) * width, 4 * level * width, 1), *_pair(level * width)]
+    @property
+    def levels(self) -> int:
+        return 5 - self.axes
+
+    def inner(self, width: int) -> list[nn.Module]:
+        layers, upper = [], range(1, self.levels)
+        for level in upper:
+            layers += [*self.pair(level * width), self.layer(level * width, (level + 1) * width, 2, 2)]
+        layers += self.pair(self.levels * width)
+        for level in reversed(upper):
+            layers += [self.layer((level + 1) * width, 2**self.axes * level * width, 1), *self.pair(level * width)]
         return layers
 
     def features(self, features: Tensor, convolve: Convolve) -> Tensor:
-        fine = _residual(features, convolve)
-        middle = _residual(convolve(fine), convolve)
-        features = _residual(convolve(middle), convolve)
-        for skip in (middle, fine):
-            features = _residual(functional.pixel_shuffle(convolve(features), 2).add_(skip), convolve)
+        skips = [_residual(features, convolve)]
+        for _ in range(1, self.levels):
+            skips.append(_residual(convolve(skips[-1]), convolve))
+        features = skips.pop()
+        for skip in reversed(skips):
+            features = _residual(unblocked(convolve(features), 2).add_(skip), convolve)
         return features
 
 
 class Shallow(Denoiser):
-    """One level, on 4×4 blocks."""
+    """One level, on blocks of 4 pixels a side."""
 
-    BLOCK = STRIDE = 4
+    BLOCK = 4
 
-    def inner(self, width: int) -> list[nn.Conv2d]:
-        return [*_pair(width), *_pair(width)]
+    def inner(self, width: int) -> list[nn.Module]:
+        return [*self.pair(width), *self.pair(width)]
 
     def features(self, features: Tensor, convolve: Convolve) -> Tensor:
         return _residual(_residual(features, convolve), convolve)
-
-
-def _pair(width: int) -> list[nn.Conv2d]:
-    return [nn.Conv2d(width, width, 3, padding=1) for _ in range(2)]
 
 
 def _residual(features: Tensor, convolve: Convolve) -> Tensor:

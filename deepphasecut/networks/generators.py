@@ -1,12 +1,14 @@
 """The frame that both models share: equations 22 to 24."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from deepphasecut.physics.operators import Fourier
+from deepphasecut.networks.channels import CHANNELS_LAST
+from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.prior import scale_of
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, impose_magnitude
@@ -26,7 +28,7 @@ class Generators(nn.Module, ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, constraint: Constraint, shape: tuple[int, int], width: int, parts: str = "GH") -> None:
+    def __init__(self, constraint: Constraint, shape: tuple[int, ...], width: int, parts: str = "GH") -> None:
         """Make a model for objects of `constraint`. `shape` is the size that it is trained at.
 
         `parts` is "G" or "H" for the paper's ablations of section 6.1.
@@ -45,7 +47,7 @@ class Generators(nn.Module, ABC):
         self.shipped_as = ""
 
     def check(self, problem: Problem) -> None:
-        """Refuse a plain 2-D Fourier problem that this model can't take."""
+        """Refuse a plain Fourier problem that this model can't take."""
 
     @abstractmethod
     def pose(self, b: Tensor) -> Problem:
@@ -61,15 +63,15 @@ class Generators(nn.Module, ABC):
 
     def channels_last(self) -> Self:
         """Store the weights in the order in which convolutions are fastest, on CPUs and on GPUs."""
-        return self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.to(memory_format=CHANNELS_LAST[len(self.shape)])  # type: ignore[call-overload]
 
     def forward(self, b: Tensor, seed: int = 0) -> Estimate:
         """Make the pass that is trained, from whole and twice oversampled patterns."""
-        shape = (b.shape[1] // 2, b.shape[2] // 2)
+        shape = [side // 2 for side in b.shape[1:]]
         # The peak goes first, as in `reconstruct`. Both ways in then round alike, and give the same image.
-        peak = b.amax((1, 2), keepdim=True)
+        peak = per_image(b.flatten(1).amax(1), b)
         b = b / torch.where(peak > 0, peak, 1)
-        scale = scale_of(b, shape[0] * shape[1])
+        scale = scale_of(b, math.prod(shape))
         b, scale = b / torch.where(scale > 0, scale, 1), peak * scale
         problem = self.pose(b)
         spectrum = self.estimate_spectrum(problem, seed)

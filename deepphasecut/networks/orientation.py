@@ -19,7 +19,7 @@ def upside_down(x: Tensor, denoiser: Denoise, seed: int) -> Tensor:
     generator = torch.Generator().manual_seed(seed)
     normal = torch.randn(DRAWS, *x.shape[1:], dtype=x.dtype, generator=generator).to(x.device)
     clean = x.repeat_interleave(DRAWS, 0)
-    noisy = clean + SIGMA * normal.repeat(len(x), 1, 1)
+    noisy = clean + SIGMA * torch.cat([normal] * len(x))
     sigma = torch.full((len(noisy),), SIGMA).to(x.real)
     as_it_is, turned = (
         energy(found - clean).reshape(len(x), -1).sum(1)

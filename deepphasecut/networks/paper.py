@@ -17,7 +17,7 @@ class PaperGenerators(Generators):
     name = "paper"
 
     def __init__(
-        self, constraint: Constraint, shape: tuple[int, int], width: int = 64, parts: str = "GH"
+        self, constraint: Constraint, shape: tuple[int, ...], width: int = 64, parts: str = "GH"
     ) -> None:
         super().__init__(constraint, shape, width, parts)
         self.phase = AttentionUNet(1, 2, width) if "G" in parts else None

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.networks.denoiser import Shallow, UNet
@@ -11,6 +12,7 @@ from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.prior import NOISE_RANGE, scale_of
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, object_of
+from deepphasecut.physics.supports import blur
 from deepphasecut.solvers.plug_and_play import anneal, finite_or, settle
 
 ANNEALING, SETTLING = 12, 4
@@ -25,7 +27,7 @@ class UnrolledGenerators(Generators):
     def __init__(
         self,
         constraint: Constraint,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         width: int = 32,
         parts: str = "GH",
         *,
@@ -36,9 +38,9 @@ class UnrolledGenerators(Generators):
         """The options are those of `NetworkConfig`."""
         super().__init__(constraint, shape, width, parts)
         self.options = {"search_width": search_width, "gated": gated, "equivariant": equivariant}
-        self.step = UNet(self.channels, width, gated, equivariant)
-        self.refiner = UNet(self.channels, width, gated, equivariant)
-        self.searcher = Shallow(self.channels, search_width, gated, equivariant) if search_width else None
+        kind = (gated, equivariant, len(shape))
+        self.step, self.refiner = UNet(self.channels, width, *kind), UNet(self.channels, width, *kind)
+        self.searcher = Shallow(self.channels, search_width, *kind) if search_width else None
 
     def pose(self, b: Tensor) -> Problem:
         shape = [side // 2 for side in b.shape[1:]]
@@ -78,14 +80,26 @@ class UnrolledGenerators(Generators):
         searcher.
         """
         sizes = [pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)]
+        pool = functional.avg_pool2d if len(self.shape) == 2 else functional.avg_pool3d
         for _ in range(2):
-            sizes.append(from_channels(torch.nn.functional.avg_pool2d(to_channels(sizes[-1]), 2)))
+            sizes.append(from_channels(pool(to_channels(sizes[-1]), 2)))
         least, most = NOISE_RANGE
         sigma = least * (most / least) ** quantile
-        noise = per_image(sigma, normal) * normal
+        noise = per_image(sigma, normal) * (normal if len(self.shape) == 2 else _varied(normal, quantile))
         return [
-            (x, denoiser(x + noise[:, : x.shape[1], : x.shape[2]], sigma))
+            (x, denoiser(x + noise[tuple(map(slice, x.shape))], sigma))
             for denoiser, known in ((self.step, sizes[:2]), (self.searcher, sizes))
             if denoiser is not None
             for x in known
         ]
+
+
+def _varied(normal: Tensor, quantile: Tensor) -> Tensor:
+    import os
+
+    weakest, share = map(float, os.environ.get("VARIED", "0.15 0.5").split())
+    strength, kind = (per_image((quantile * digits).frac(), normal) for digits in (64, 4096))
+    with torch.autocast(normal.device.type, enabled=False):
+        smooth = 6.7 * from_channels(blur(to_channels(normal).flatten(0, 1), 1).unflatten(0, (len(normal), -1)))
+    mix = ((share - kind) / max(share, 1e-9)).clamp(0, 1) * 0.7
+    return (weakest + (1.15 - weakest) * strength) * ((1 - mix.square()).sqrt() * normal + mix * smooth)

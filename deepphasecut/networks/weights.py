@@ -69,12 +69,12 @@ def _read(file: Path) -> Generators:
         check_choice("constraint", description["constraint"], CONSTRAINTS)
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise ValueError("some of its weights are not finite")
-        height, width = description["shape"]
+        check_choice("number of axes", str(len(description["shape"])), ("2", "3"))
         # Nothing is allocated until the stored tensors have been found to match the description.
         with torch.device("meta"):
             model = MODELS[description["model"]](
                 description["constraint"],
-                (height, width),
+                tuple(description["shape"]),
                 description["width"],
                 description["parts"],
                 **description.get("options", {}),

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from deepphasecut.metrics import score_batch
 from deepphasecut.physics.ambiguities import align
+from deepphasecut.physics.operators import per_image
 from deepphasecut.runtime.files import replacing
 
 ROWS = 6
@@ -32,8 +33,9 @@ class _Column:
     psnr: Tensor | None = None
 
     def tile(self, row: int, side: int) -> Image.Image:
-        """Return one image in colour, with `side` pixels along its longer side."""
-        values = Normalize(*self.limits)(self.images[row].numpy())
+        """Return one image in colour, with `side` pixels along its longer side. A volume shows its middle."""
+        image = self.images[row]
+        values = Normalize(*self.limits)((image[len(image) // 2] if image.ndim == 3 else image).numpy())
         tile = Image.fromarray(matplotlib.colormaps[self.colours](values, bytes=True)[..., :3])
         scale = side / max(tile.size)
         size = (max(1, round(scale * tile.width)), max(1, round(scale * tile.height)))
@@ -78,12 +80,12 @@ def _png(picture: np.ndarray) -> bytes:
 def _columns(b: Tensor, x: Tensor | None, found: Mapping[str, Tensor], rows: Tensor) -> list[_Column]:
     last = list(found)[-1]
     reference = (found[last] if x is None else x).cpu()[rows]
-    peak = reference.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
+    peak = per_image(reference.abs().flatten(1).amax(1), reference).clamp_min(1e-30)
     shown = {name: align(images.cpu()[rows], reference) for name, images in found.items()}
     if x is not None:
         shown["truth"] = reference
 
-    pattern = torch.fft.fftshift(b.cpu()[rows] / peak + 1e-3, (1, 2)).log()
+    pattern = torch.fft.fftshift(b.cpu()[rows] / peak + 1e-3, tuple(range(1, b.ndim))).log()
     columns = [_Column("measurement (log)", pattern, "magma", (None, None))]
     signed = not reference.is_complex() and bool(reference.min() < 0)
     for name, images in shown.items():

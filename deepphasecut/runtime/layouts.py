@@ -27,6 +27,7 @@ LAYOUTS = {
         "singlecoil_val/file*.h5, or the same with multicoil. Either folder alone will do."
     ),
     "beads": "It takes your own whole microscope frames, as PNG, JPEG or TIFF. The paper's are private.",
+    "crystals": "It takes your own complex volumes, one to a file, as .npy, TIFF or HDF5.",
     "phantoms": "It is simulated complex objects, and has no real counterpart.",
     "specimens": "It is simulated beads and particles among photographs, and has no real counterpart.",
     "folder": "It takes PNG, JPEG, TIFF, .npy and HDF5 files at any depth, or one stack of frames.",

@@ -35,7 +35,7 @@ SIGMA_PER_NOISE = 1.7
 """For each of an object's real parts."""
 STEP, BETA = 4.0, 0.87
 """While an object settles: the likelihood's proximal step in variances of the noise, and the relaxation."""
-MIRRORS = ((), (-1,), (-2, -1), (-2,))
+MIRRORS = {2: ((), (-1,), (-2, -1), (-2,)), 3: ((), (-3, -1), (-2, -1), (-3, -2))}
 
 
 def anneal(
@@ -52,7 +52,7 @@ def anneal(
     """
     grids = [problem]
     while (
-        grids[-1].operator.pixels > (1.25 * SMALLEST_SIDE) ** 2
+        grids[-1].operator.pixels > (1.25 * SMALLEST_SIDE) ** len(problem.operator.shape)
         and min(grids[-1].operator.shape) >= SMALLEST_SIDE
     ):
         grids.append(coarser(grids[-1]))
@@ -111,7 +111,7 @@ def _reflect(
         calls, idle = divmod(len(sigmas) - 1 - iteration, every)
         if idle:
             return x.add_(correction, alpha=0.3)
-        axes = MIRRORS[calls % len(MIRRORS)]
+        axes = MIRRORS.get(x.ndim - 1, MIRRORS[2][:2] * 2)[calls % 4]
         found = prior(x.flip(axes), sigmas[iteration]).flip(axes)
         correction = found - x
         return found
