@@ -140,9 +140,11 @@ def _run_pynx(counts, starts):
     np.save("mask.npy", np.isnan(counts))
     sys.argv = [
         *["pynx", "--data", "counts.npy", "--mask", "mask.npy", "--roi", "full", "--nb_run", str(starts)],
-        *["--psf", "pseudo-voigt,1,0.05,20", "--output_format", "none"],
+        *["--psf", "pseudo-voigt,1,0.05,20"],
     ]
-    id01.CDIRunnerID01(sys.argv, id01.default_params, Timed).process_scans()
+    runner = id01.CDIRunnerID01(sys.argv, id01.default_params)
+    runner.CDIRunnerScan = Timed
+    runner.process_scans()
     return {"image": min(runs, key=lambda run: run[0])[2], "seconds": [run[1] for run in runs]}
 
 

@@ -65,11 +65,14 @@ class Denoiser(nn.Module, ABC):
         device = weights.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weights.dtype
 
-        convolve = functional.conv2d if self.axes == 2 else functional.conv3d
+        # By itself torch takes a kernel for a lone volume that is three times as slow.
+        direct = self.axes == 3 and weights.is_cpu and torch.backends.mkldnn.is_available()
+        convolve = torch.mkldnn_convolution if direct else torch.conv2d if self.axes == 2 else torch.conv3d
 
         def bare(layer: Any) -> Convolve:
             weight, bias = (weights.detach().to(dtype) for weights in layer.parameters())
-            return lambda features: convolve(features, weight, bias, layer.stride, layer.padding)
+            options = {name: getattr(layer, name) for name in ("padding", "stride", "dilation", "groups")}
+            return partial(convolve, weight=weight, bias=bias, **options)
 
         return partial(self._denoise, list(map(bare, self.layers)), dtype)
 

@@ -44,16 +44,20 @@ def autocorrelation_support(problem: Problem, level: Tensor | float = AUTOCORREL
     return support
 
 
+def squared_frequencies(grid: Sequence[int]) -> Tensor:
+    """Return each pixel's squared distance from zero frequency, in cycles for each pixel of the object."""
+    return torch.stack(torch.meshgrid(*map(torch.fft.fftfreq, grid), indexing="ij")).square().sum(0)
+
+
 def extent(problem: Problem) -> tuple[int, ...]:
-    """Return the sides of one 2-D object: half of those of its edges' autocorrelation.
+    """Return the sides of one object: half of those of its edges' autocorrelation.
 
     Edges owe little to the lowest frequencies, so the lack of them behind a beamstop leaves no wings.
     """
     operator, intensity = problem.operator, problem.likelihood.signal
-    down, across = (torch.fft.fftfreq(side).to(intensity).square() for side in operator.grid)
-    squares = down[:, None] + across
+    squares = squared_frequencies(operator.grid).to(intensity)
     edges = squares.square() * torch.exp(-((2 * torch.pi * EDGE) ** 2) * squares)  # a Gaussian's Laplacian
-    autocorrelation = torch.fft.fftshift(torch.fft.ifft2(intensity[0] * edges).abs())
+    autocorrelation = torch.fft.fftshift(torch.fft.ifftn(intensity[0] * edges).abs())
     box = bounds(autocorrelation > AUTOCORRELATION_THRESHOLD / 2 * autocorrelation.max())
     return tuple((part.stop - part.start + 1) // 2 for part in box)
 

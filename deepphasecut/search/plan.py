@@ -60,7 +60,7 @@ class Plan:
         """
         isolated = isolated or problem.support is not None
         method = self.method or (
-            shipped(problem.constraint, problem.device, isolated) if pictured(problem) else None
+            shipped(problem, isolated) if pictured(problem) else None
         )
         if method is None:
             return Strategy(options=self.options)
@@ -73,20 +73,24 @@ class Plan:
         denoiser = None
         if solver(method).needs == "denoiser":
             with fast_convolutions(problem.device):
-                denoiser = shipped(problem.constraint, problem.device).step.frozen()
+                denoiser = shipped(problem).step.frozen()
         return Protocol(method, self.options, denoiser)
 
 
 def pictured(problem: Problem) -> bool:
     """Tell whether a shipped model knows such objects."""
     operator = problem.operator
-    plain = isinstance(operator, Fourier) and problem.constraint != "real"
-    return plain and len(operator.shape) == 2 and min(operator.shape) >= SMALLEST_SIDE
+    known = {2: ("nonnegative", "complex"), 3: ("complex",)}.get(len(operator.shape), ())
+    return isinstance(operator, Fourier) and problem.constraint in known and min(operator.shape) >= SMALLEST_SIDE
+
+
+def shipped(problem: Problem, isolated: bool = False) -> UnrolledGenerators:
+    flat = "mri" if problem.constraint == "complex" else "particles" if isolated else "photos"
+    return _loaded("crystals" if len(problem.operator.shape) == 3 else flat, problem.device)
 
 
 @cache
-def shipped(constraint: Constraint, device: torch.device, isolated: bool = False) -> UnrolledGenerators:
-    name = "mri" if constraint == "complex" else "particles" if isolated else "photos"
+def _loaded(name: str, device: torch.device) -> UnrolledGenerators:
     model = weights.load_shipped(name).to(device)
     assert isinstance(model, UnrolledGenerators)
     return model

@@ -11,6 +11,7 @@ from deepphasecut.physics.likelihood import TINY
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import phase
+from deepphasecut.physics.supports import squared_frequencies
 from deepphasecut.search.consensus import Consensus
 
 PRTF_CUTOFF = 1 / math.e
@@ -39,9 +40,7 @@ class Transfer:
 def transfer(problem: Problem, x: Tensor, agreed: Consensus, halves: Tensor) -> Transfer:
     likelihood, operator = problem.likelihood, problem.operator
     spectrum = operator.counterpart if operator.real else operator
-    count, squares = max(1, min(64, min(operator.grid) // 4)), x.real.new_zeros(())
-    for side in operator.grid:
-        squares = squares[..., None] + torch.fft.fftfreq(side).to(squares).square()
+    count, squares = max(1, min(64, min(operator.grid) // 4)), squared_frequencies(operator.grid).to(x.real)
     shells = (2 * count * squares.sqrt()).long().clamp_max(count).flatten()
 
     def total(values: Tensor, where: Tensor | int = likelihood.measured) -> Tensor:
