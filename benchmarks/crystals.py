@@ -28,7 +28,9 @@ def drawn(rng, radius):
     places = (places / (FINER * radius) * rng.uniform(0.9, 1.3, 3)) @ Rotation.random(rng=rng).as_matrix()
     corners = rng.normal(size=(rng.integers(14, 50), 3))
     inside = np.ones(places.shape[:3], bool)
-    for *normal, offset in ConvexHull(1.1 * corners / np.linalg.norm(corners, axis=1, keepdims=True)).equations:
+    for *normal, offset in ConvexHull(
+        1.1 * corners / np.linalg.norm(corners, axis=1, keepdims=True)
+    ).equations:
         inside &= places @ normal + offset < 0
     sources = rng.normal(size=(3, 3))
     sources *= 1.6 / np.linalg.norm(sources, axis=1, keepdims=True)
@@ -79,10 +81,14 @@ def untilted(x):
 
 def registered(image, truth):
     """Return both without their ramps, and the image at the truth's twin, place, phase and ramp."""
-    found, truth = (np.fft.ifftn(one) for one in suite.registered(untilted(image), untilted(truth), truth.shape))
+    found, truth = (
+        np.fft.ifftn(one) for one in suite.registered(untilted(image), untilted(truth), truth.shape)
+    )
     weights, places = abs(found * truth).ravel() ** 0.5, np.indices(truth.shape).reshape(3, -1).T
     design = np.c_[places, np.ones(len(places))]
-    fit = np.linalg.lstsq(design * weights[:, None], np.sin(np.angle(truth * found.conj())).ravel() * weights)[0]
+    fit = np.linalg.lstsq(
+        design * weights[:, None], np.sin(np.angle(truth * found.conj())).ravel() * weights
+    )[0]
     return found * np.exp(1j * design @ fit).reshape(truth.shape), truth
 
 
@@ -139,7 +145,9 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, default=24)
     parser.add_argument("--first", type=int, default=1, help="an odd seed")
     parser.add_argument("--side", type=int, default=64)
-    parser.add_argument("--defects", type=int, default=10, help="crystals to look for a void or a dislocation in")
+    parser.add_argument(
+        "--defects", type=int, default=10, help="crystals to look for a void or a dislocation in"
+    )
     given = parser.parse_args()
     with_pynx, rows = peers.installed("pynx"), []
     for number in range(given.first, given.first + 2 * given.cases, 2):
@@ -150,10 +158,23 @@ if __name__ == "__main__":
             runs.append((theirs["image"], np.median(theirs["seconds"])))
         rows.append([kind, photons, *(error(image, truth) for image, _ in runs), *(run[1] for run in runs)])
     names = ["Default", "`--method hio`", *["PyNX"] * with_pynx]
-    header = ["Crystal", "Photons", *(f"Error: {name}" for name in names), *(f"CPU s: {name}" for name in names)]
+    header = [
+        "Crystal",
+        "Photons",
+        *(f"Error: {name}" for name in names),
+        *(f"CPU s: {name}" for name in names),
+    ]
     if rows:
         rows.append(["Median", *np.median([row[1:] for row in rows], 0)])
-        show(f"Simulated crystals at {given.side}³", header, [[row[0], *map("{:.3g}".format, row[1:])] for row in rows])
+        show(
+            f"Simulated crystals at {given.side}³",
+            header,
+            [[row[0], *map("{:.3g}".format, row[1:])] for row in rows],
+        )
     if given.defects:
         header = ["Voids found", "False voids", "Dislocations found", "False dislocations"]
-        show(f"Of {given.defects} crystals at 1e6 photons", header, [map(str, defects(given.defects, given.first))])
+        show(
+            f"Of {given.defects} crystals at 1e6 photons",
+            header,
+            [map(str, defects(given.defects, given.first))],
+        )

@@ -7,7 +7,14 @@ import numpy as np
 
 from deepphasecut.datamodules.base import UnpairedData
 from deepphasecut.datamodules.cache import Images
-from deepphasecut.datamodules.cropping import at_unit_peak, centred_views, first_frame, largest_window, shrink, whole_volume
+from deepphasecut.datamodules.cropping import (
+    at_unit_peak,
+    centred_views,
+    first_frame,
+    largest_window,
+    shrink,
+    whole_volume,
+)
 from deepphasecut.datamodules.sources import FEWEST, Splits, find, generator_for
 from deepphasecut.formats import READERS, read_frames
 from deepphasecut.formats.frames import Source

@@ -19,7 +19,7 @@ MODELS = ("unrolled", "paper")
 _SOLVERS = "er hio hio-raar raar phasecut phaselift prdeep on-red alternating-ml wirtinger-flow phasemax"
 BASELINES = tuple(solver + kind for solver in _SOLVERS.split() for kind in ("", "-coded"))
 SIDES = (32, 1024)
-"""The least and the most pixels along a side of a training image."""
+"""The least and the most pixels along a side of a training image. A volume may have half the least."""
 MOST_VOXELS = 128**3
 
 
@@ -176,7 +176,7 @@ class Config(_Settings):
         data_dir: Where it lies. By default data/DATA.
         simulated: Train on a simulation of the data set.
         measurements: A file of recorded magnitudes, which take the place of the measured side.
-        size: Of the images, such as 128 or 96x160, or 32x32x32 for volumes. By default 64, or half that of
+        size: Of the images, such as 128 or 96x160, or 20x20x20 for volumes. By default 64, or half that of
             `measurements`.
         model: unrolled or paper.
         experiment: A YAML file of settings, an ablation such as no-cycle, or a recipe as shipped/photos.
@@ -281,11 +281,19 @@ class Config(_Settings):
                     limits = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
                     raise InputError(f"{name} is {value}, but must be {limits}.")
         if len(parse_size(self.size or "64")) != 2 + self.volumes and self.model == "unrolled":
-            raise InputError(f"DATA=crystals takes a SIZE of three sides, such as 32x32x32, not {self.size}.")
+            raise InputError(f"DATA=crystals takes a SIZE of three sides, such as 20x20x20, not {self.size}.")
         if self.volumes and (self.model != "unrolled" or self.measurements):
             raise InputError("Volumes take MODEL=unrolled, and no MEASUREMENTS.")
+        if self.volumes and (
+            self.network.search_width or not (self.network.gated and self.network.equivariant)
+        ):
+            raise InputError(
+                "A volume's denoiser is always gated and equivariant, and takes no search_width."
+            )
         if self.volumes and self.data != "crystals" and (self.data != "folder" or self.simulated):
-            raise InputError(f"SIZE is {self.size}, but volumes are DATA=crystals, or your own in DATA=folder.")
+            raise InputError(
+                f"SIZE is {self.size}, but volumes are DATA=crystals, or your own in DATA=folder."
+            )
         if self.data == "photos" and (self.simulated or self.data_dir):
             option = "SIMULATED=1" if self.simulated else "DATA_DIR. For your own pictures, use DATA=folder"
             raise InputError(
@@ -350,15 +358,16 @@ _RANGES: dict[str, tuple[float, float]] = {
 def parse_size(text: str) -> tuple[int, ...]:
     """Read "64", "96x160", which is height by width, or a volume's three sides."""
     if not re.fullmatch(r"\s*\d{1,9}\s*(?:[x×,*]\s*\d{1,9}\s*){0,2}", text.lower()):
-        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160, or 32x32x32 for volumes.")
+        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160, or 20x20x20 for volumes.")
     shape = tuple(map(int, re.findall(r"\d+", text)))
     return checked_shape(shape * 2 if len(shape) == 1 else shape, "The size")
 
 
 def checked_shape(shape: tuple[int, ...], what: str) -> tuple[int, ...]:
     found = f"{what} is {'×'.join(map(str, shape))}"
-    if min(shape) < SIDES[0] or max(shape) > SIDES[1]:
-        raise InputError(f"{found}, but must be from {SIDES[0]} to {SIDES[1]} a side.")
+    least = SIDES[0] // (len(shape) - 1)
+    if min(shape) < least or max(shape) > SIDES[1]:
+        raise InputError(f"{found}, but must be from {least} to {SIDES[1]} a side.")
     if math.prod(shape) > MOST_VOXELS:
         raise InputError(f"{found}, which is past the limit of {MOST_VOXELS:,} voxels.")
     return shape

@@ -41,7 +41,9 @@ class DeepPhaseCut(LightningModule):
             constraint, shape, config.network.width, config.network.generators, **config.denoiser_options
         )
         self.generators.simulated, self.generators.upright = config.simulated, config.upright
-        self.discriminators = nn.ModuleList(PatchGAN(config.network.discriminator_width, len(shape)) for _ in range(2))
+        self.discriminators = nn.ModuleList(
+            PatchGAN(config.network.discriminator_width, len(shape)) for _ in range(2)
+        )
         self.to(memory_format=CHANNELS_LAST[len(shape)])
         self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
         self.batches = 0  # Lightning's global_step counts two updates for each batch.

@@ -58,7 +58,9 @@ def grain(lattice: Lattice) -> np.ndarray:
         depth = depth + rng.uniform(0, 0.3)
         for normal in habit[rng.choice(4, p=[0.15, 0.1, 0.3, 0.45])]:
             height = lattice.along(normal)
-            depth = np.minimum(depth, np.minimum(rng.uniform(0.6, 0.9) - height, rng.uniform(0.6, 0.9) + height))
+            depth = np.minimum(
+                depth, np.minimum(rng.uniform(0.6, 0.9) - height, rng.uniform(0.6, 0.9) + height)
+            )
     if rng.random() < 0.3:
         depth = np.minimum(depth, lattice.along() + rng.uniform(0, 0.6))
     if rng.random() < 0.3:
@@ -92,11 +94,15 @@ def displacement(lattice: Lattice, depth: np.ndarray) -> np.ndarray:
         strain += rng.normal() * np.exp(-depth.clip(0) / rng.uniform(0.05, 0.4))
     angle = rng.choice([-1, 1]) * math.exp(rng.uniform(-2.5, 1.7)) * strain + rng.normal(0, 1) * along()
     for _ in range(rng.choice([0, 1, 2], p=[0.7, 0.25, 0.05])):
-        across, up = (along(one) + rng.uniform(-0.5, 0.5) for one in np.linalg.qr(rng.normal(size=(3, 2)))[0].T)
+        across, up = (
+            along(one) + rng.uniform(-0.5, 0.5) for one in np.linalg.qr(rng.normal(size=(3, 2)))[0].T
+        )
         if rng.random() < 0.2:  # a loop
             across = lattice.distance(0.3) - rng.uniform(0.3, 0.6)
         turn = np.arctan2(up, across)
-        angle += rng.choice([-2, -1, 1, 2], p=[0.1, 0.4, 0.4, 0.1]) * (turn + rng.uniform(0, 0.4) * np.sin(2 * turn))
+        angle += rng.choice([-2, -1, 1, 2], p=[0.1, 0.4, 0.4, 0.1]) * (
+            turn + rng.uniform(0, 0.4) * np.sin(2 * turn)
+        )
     if rng.random() < 0.15:  # a stacking fault
         angle += rng.uniform(-math.pi, math.pi) * (along() > rng.uniform(-0.5, 0.5))
     return angle

@@ -57,7 +57,9 @@ def check_suits(method: Method | None, problem: Problem, options: Mapping[str, A
     axes = len(method.shape) if isinstance(method, Generators) else 2 if needs == "denoiser" else None
     if axes not in (None, len(operator.shape)):
         instead = "hio" if plain else "alternating-ml"
-        raise InputError(f"{name} takes {axes}-D objects. For shape {operator.shape}, use method={instead!r}.")
+        raise InputError(
+            f"{name} takes {axes}-D objects. For shape {operator.shape}, use method={instead!r}."
+        )
     if isinstance(method, Generators):
         _check_model(method, problem, options)
 

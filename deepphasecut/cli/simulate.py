@@ -14,7 +14,9 @@ from deepphasecut.runtime.layouts import MARK
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("deepphasecut simulate", description=__doc__, allow_abbrev=False)
     parser.add_argument("pictures", nargs="*", type=Path, help="files or folders to measure")
-    parser.add_argument("--data", help="the data set to simulate: celeba, natural, fastmri, beads, crystals or folder")
+    parser.add_argument(
+        "--data", help="the data set to simulate: celeba, natural, fastmri, beads, crystals or folder"
+    )
     parser.add_argument(
         "--out", type=Path, required=True, help="a new folder for a data set, or a new .npy file"
     )

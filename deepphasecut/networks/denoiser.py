@@ -1,7 +1,7 @@
-"""The networks inside the unrolled model: a U-Net, and a shallow one that costs a seventh of it."""
+"""The unrolled model's networks: a U-Net, a shallow one at a seventh of its cost, and one for volumes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -18,10 +18,12 @@ from deepphasecut.physics.supports import blur
 Convolve = Callable[[Tensor], Tensor]
 CARRIER = 1.5
 """The blur, in pixels, whose phase an equivariant denoiser takes off an image and then puts back."""
+SMOOTHING = 0.9
+"""The same for a volume, which may also follow that blur."""
 
 
 class Denoiser(nn.Module, ABC):
-    """x ↦ gate · (x + correction), from convolutions on blocks of pixels, for images or volumes of any size.
+    """x ↦ gate · (x + correction), from convolutions on blocks of pixels, for images of any size.
 
     It starts as the identity, and stays the identity at σ = 0. The gate lets it empty a field exactly. An
     `equivariant` one gives u · net(x · ū), where u is the phase of the blurred image. So the network sees a
@@ -31,19 +33,25 @@ class Denoiser(nn.Module, ABC):
     BLOCK: ClassVar[int]
     """The pixels along a side of a block."""
 
-    def __init__(self, channels: int, width: int, gated: bool, equivariant: bool, axes: int = 2) -> None:
+    AXES: ClassVar[int] = 2
+    LEVELS: ClassVar[int] = 1
+
+    def __init__(self, channels: int, width: int, gated: bool = True, equivariant: bool = True) -> None:
         super().__init__()
-        self.gated, self.equivariant, self.axes = gated, equivariant and channels == 2, axes
-        self.layer = CONVOLUTIONS[axes]
-        layers = [self.layer(channels + 1, width, self.BLOCK + 4, self.BLOCK, padding=2), *self.inner(width)]
-        layers.append(self.layer(width, self.BLOCK**axes * (channels + gated), 3, padding=1))
+        self.gated, self.equivariant, self.layer = (
+            gated,
+            equivariant and channels == 2,
+            CONVOLUTIONS[self.AXES],
+        )
+        first, outputs = self.ends(channels, width)
+        layers = [first, *self.inner(width), self.layer(width, self.BLOCK**self.AXES * outputs, 3, padding=1)]
         for weights in layers[-1].parameters():
             nn.init.zeros_(weights)
         self.layers = nn.ModuleList(layers)
 
-    @property
-    def levels(self) -> int:
-        return 1
+    def ends(self, channels: int, width: int) -> tuple[nn.Module, int]:
+        """Return the first layer, and how many numbers the last one gives each pixel."""
+        return self.layer(channels + 1, width, self.BLOCK + 4, self.BLOCK, padding=2), channels + self.gated
 
     def pair(self, width: int) -> list[nn.Module]:
         return [self.layer(width, width, 3, padding=1) for _ in range(2)]
@@ -66,8 +74,8 @@ class Denoiser(nn.Module, ABC):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weights.dtype
 
         # By itself torch takes a kernel for a lone volume that is three times as slow.
-        direct = self.axes == 3 and weights.is_cpu and torch.backends.mkldnn.is_available()
-        convolve = torch.mkldnn_convolution if direct else torch.conv2d if self.axes == 2 else torch.conv3d
+        direct = self.AXES == 3 and weights.is_cpu and torch.backends.mkldnn.is_available()
+        convolve = torch.mkldnn_convolution if direct else torch.conv2d if self.AXES == 2 else torch.conv3d
 
         def bare(layer: Any) -> Convolve:
             weight, bias = (weights.detach().to(dtype) for weights in layer.parameters())
@@ -79,25 +87,25 @@ class Denoiser(nn.Module, ABC):
     def _denoise(self, layers: Iterable[Convolve], dtype: torch.dtype, x: Tensor, sigma: Tensor) -> Tensor:
         if not self.equivariant:
             return self._corrected(layers, dtype, x, sigma)
-        with torch.autocast(x.device.type, enabled=False):
-            parts = blur(to_channels(x.detach()).flatten(0, 1), CARRIER)
-        carrier = phase(from_channels(parts.unflatten(0, (-1, 2))))
+        carrier = phase(blurred(x.detach(), CARRIER))
         return carrier * self._corrected(layers, dtype, x * carrier.conj(), sigma)
 
-    def _corrected(self, layers: Iterable[Convolve], dtype: torch.dtype, x: Tensor, sigma: Tensor) -> Tensor:
-        remaining = iter(layers)
+    def _outputs(self, layers: Iterable[Convolve], dtype: torch.dtype, inputs: Sequence[Tensor]) -> Tensor:
+        """Pass planes of the images' shape through the layers."""
+        remaining, sides, stride = iter(layers), inputs[0].shape[1:], self.BLOCK * 2 ** (self.LEVELS - 1)
 
         def convolve(features: Tensor) -> Tensor:
             return next(remaining)(features)
 
-        sigma, stride = per_image(sigma, x), self.BLOCK * 2 ** (self.levels - 1)
-        parts = (x.real, x.imag) if x.is_complex() else (x - 0.45,)
-        features = torch.stack([*(2 * part for part in parts), (4 * sigma).expand(x.shape)], -1)
-        features = features.to(dtype).movedim(-1, 1)
-        if any(margins := [margin for side in x.shape[:0:-1] for margin in (0, -side % stride)]):
+        features = torch.stack(list(inputs), -1).to(dtype).movedim(-1, 1)
+        if any(margins := [margin for side in sides[::-1] for margin in (0, -side % stride)]):
             features = functional.pad(features, margins, "replicate")
         features = convolve(self.features(convolve(features), convolve))
-        output = unblocked(features, self.BLOCK)[(..., *map(slice, x.shape[1:]))]
+        return unblocked(features, self.BLOCK)[(..., *map(slice, sides))]
+
+    def _corrected(self, layers: Iterable[Convolve], dtype: torch.dtype, x: Tensor, sigma: Tensor) -> Tensor:
+        sigma, parts = per_image(sigma, x), (x.real, x.imag) if x.is_complex() else (x - 0.45,)
+        output = self._outputs(layers, dtype, [*(2 * part for part in parts), (4 * sigma).expand(x.shape)])
         # Corrections grow about as √σ. Below the learned range they and the gate fade to nothing.
         level = sigma + NOISE_RANGE[0]
         x = torch.addcmul(x, sigma / (2 * level.sqrt()), from_channels(output[:, : len(parts)]))
@@ -105,31 +113,53 @@ class Denoiser(nn.Module, ABC):
 
 
 class UNet(Denoiser):
-    """Three levels for images and two for volumes, on blocks of 2 pixels a side."""
-
-    BLOCK = 2
-
-    @property
-    def levels(self) -> int:
-        return 5 - self.axes
+    BLOCK, LEVELS = 2, 3
 
     def inner(self, width: int) -> list[nn.Module]:
-        layers, upper = [], range(1, self.levels)
+        layers, upper = [], range(1, self.LEVELS)
         for level in upper:
             layers += [*self.pair(level * width), self.layer(level * width, (level + 1) * width, 2, 2)]
-        layers += self.pair(self.levels * width)
+        layers += self.pair(self.LEVELS * width)
         for level in reversed(upper):
-            layers += [self.layer((level + 1) * width, 2**self.axes * level * width, 1), *self.pair(level * width)]
+            layers += [
+                self.layer((level + 1) * width, 2**self.AXES * level * width, 1),
+                *self.pair(level * width),
+            ]
         return layers
 
     def features(self, features: Tensor, convolve: Convolve) -> Tensor:
         skips = [_residual(features, convolve)]
-        for _ in range(1, self.levels):
+        for _ in range(1, self.LEVELS):
             skips.append(_residual(convolve(skips[-1]), convolve))
         features = skips.pop()
         for skip in reversed(skips):
             features = _residual(unblocked(convolve(features), 2).add_(skip), convolve)
         return features
+
+
+class VolumeUNet(UNet):
+    """Two levels, which say how far each voxel follows the blurred volume, what it gains, and if it is empty.
+
+    A block has so many voxels that few channels would be left if its noise had to pass through the layers.
+    """
+
+    AXES, LEVELS = 3, 2
+
+    def ends(self, channels: int, width: int) -> tuple[nn.Module, int]:
+        return self.layer(channels + 3, width, 4, 2, padding=1), channels + 2
+
+    def _denoise(self, layers: Iterable[Convolve], dtype: torch.dtype, x: Tensor, sigma: Tensor) -> Tensor:
+        smooth, sigma = blurred(x.detach(), SMOOTHING), per_image(sigma, x)
+        carrier, level = phase(smooth), sigma + NOISE_RANGE[0]
+        size = (smooth * carrier.conj()).real
+        detail, contrast = x * carrier.conj() - size, size / level
+        bounded = to_channels(detail / (level + detail.abs())).unbind(1)
+        inputs = [*bounded, 2 * size, contrast.log1p() / 2, (level.log() / 2 + 1).expand(x.shape)]
+        output = self._outputs(layers, dtype, inputs).to(size.dtype)
+        kept = torch.sigmoid(4 * output[:, -2] - (5 * level).log())
+        lit = torch.sigmoid(4 * output[:, -1] + contrast.clamp_max(6) + 1)
+        found = (size + kept * detail + sigma * from_channels(output[:, :-2])) * lit * carrier
+        return x + sigma / level * (found - x)
 
 
 class Shallow(Denoiser):
@@ -142,6 +172,12 @@ class Shallow(Denoiser):
 
     def features(self, features: Tensor, convolve: Convolve) -> Tensor:
         return _residual(_residual(features, convolve), convolve)
+
+
+def blurred(x: Tensor, sigma: float) -> Tensor:
+    """Blur real or complex objects, in their own precision."""
+    with torch.autocast(x.device.type, enabled=False):
+        return from_channels(blur(to_channels(x).flatten(0, 1), sigma).unflatten(0, (len(x), -1)))
 
 
 def _residual(features: Tensor, convolve: Convolve) -> Tensor:

@@ -13,7 +13,7 @@ class PatchGAN(nn.Module):
         super().__init__()
         layer = CONVOLUTIONS[axes]
         layers: list[nn.Module] = [layer(1, width, 4, 2, 1), nn.LeakyReLU(0.2, True)]
-        for stride in (2, 2, 1):
+        for stride in (2, 2 if axes == 2 else 1, 1):
             convolution = layer(width, 2 * width, 4, stride, 1, bias=False)
             width *= 2
             layers += [convolution, InstanceNorm(width), nn.LeakyReLU(0.2, True)]

@@ -1,18 +1,19 @@
 """The default model: G iterates with a learned denoiser, and H removes the noise that b ⊙ u puts back."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from deepphasecut.networks.channels import from_channels, to_channels
-from deepphasecut.networks.denoiser import Shallow, UNet
+from deepphasecut.networks.denoiser import Shallow, UNet, VolumeUNet, blurred
 from deepphasecut.networks.generators import Generators
 from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.prior import NOISE_RANGE, scale_of
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, object_of
-from deepphasecut.physics.supports import blur
 from deepphasecut.solvers.plug_and_play import anneal, finite_or, settle
 
 ANNEALING, SETTLING = 12, 4
@@ -38,9 +39,9 @@ class UnrolledGenerators(Generators):
         """The options are those of `NetworkConfig`."""
         super().__init__(constraint, shape, width, parts)
         self.options = {"search_width": search_width, "gated": gated, "equivariant": equivariant}
-        kind = (gated, equivariant, len(shape))
-        self.step, self.refiner = UNet(self.channels, width, *kind), UNet(self.channels, width, *kind)
-        self.searcher = Shallow(self.channels, search_width, *kind) if search_width else None
+        large = UNet if len(shape) == 2 else VolumeUNet
+        self.step, self.refiner = (large(self.channels, width, gated, equivariant) for _ in range(2))
+        self.searcher = Shallow(self.channels, search_width, gated, equivariant) if search_width else None
 
     def pose(self, b: Tensor) -> Problem:
         shape = [side // 2 for side in b.shape[1:]]
@@ -95,11 +96,10 @@ class UnrolledGenerators(Generators):
 
 
 def _varied(normal: Tensor, quantile: Tensor) -> Tensor:
-    import os
+    """Return noise that may be weaker than it is said to be, and partly smooth, as a search's errors are.
 
-    weakest, share = map(float, os.environ.get("VARIED", "0.15 0.5").split())
+    A volume is mostly empty, and a denoiser that knew only white noise would leave a haze there.
+    """
     strength, kind = (per_image((quantile * digits).frac(), normal) for digits in (64, 4096))
-    with torch.autocast(normal.device.type, enabled=False):
-        smooth = 6.7 * from_channels(blur(to_channels(normal).flatten(0, 1), 1).unflatten(0, (len(normal), -1)))
-    mix = ((share - kind) / max(share, 1e-9)).clamp(0, 1) * 0.7
-    return (weakest + (1.15 - weakest) * strength) * ((1 - mix.square()).sqrt() * normal + mix * smooth)
+    smooth, share = blurred(normal, 1) * (4 * math.pi) ** 0.75, (kind - 0.3).clamp_min(0)
+    return (0.3 + 0.85 * strength) * ((1 - share.square()).sqrt() * normal + share * smooth)

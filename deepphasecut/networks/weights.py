@@ -16,7 +16,13 @@ from deepphasecut.runtime.files import replacing
 FORMAT = 2
 """Format 1 has neither `options` nor `upright`, and means their defaults."""
 FILE_NAME = "model.safetensors"
-SHIPPED = {"photos": "photos", "mri": "mri", "particles": "particles", "beads": "particles", "crystals": "crystals"}
+SHIPPED = {
+    "photos": "photos",
+    "mri": "mri",
+    "particles": "particles",
+    "beads": "particles",
+    "crystals": "crystals",
+}
 """Each name's file."""
 _KEY = "deepphasecut"  # a single key, since safetensors writes several in a random order
 

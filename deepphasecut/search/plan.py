@@ -59,9 +59,7 @@ class Plan:
         A model's cheap denoiser is tried on real pictures alone. It finds too few of the others.
         """
         isolated = isolated or problem.support is not None
-        method = self.method or (
-            shipped(problem, isolated) if pictured(problem) else None
-        )
+        method = self.method or (shipped(problem, isolated) if pictured(problem) else None)
         if method is None:
             return Strategy(options=self.options)
         if isinstance(method, UnrolledGenerators):
@@ -81,7 +79,9 @@ def pictured(problem: Problem) -> bool:
     """Tell whether a shipped model knows such objects."""
     operator = problem.operator
     known = {2: ("nonnegative", "complex"), 3: ("complex",)}.get(len(operator.shape), ())
-    return isinstance(operator, Fourier) and problem.constraint in known and min(operator.shape) >= SMALLEST_SIDE
+    return (
+        isinstance(operator, Fourier) and problem.constraint in known and min(operator.shape) >= SMALLEST_SIDE
+    )
 
 
 def shipped(problem: Problem, isolated: bool = False) -> UnrolledGenerators:
