@@ -176,7 +176,7 @@ class Config(_Settings):
         data_dir: Where it lies. By default data/DATA.
         simulated: Train on a simulation of the data set.
         measurements: A file of recorded magnitudes, which take the place of the measured side.
-        size: Of the images, such as 128 or 96x160, or 20x20x20 for volumes. By default 64, or half that of
+        size: Of the images, such as 128 or 96x160, or 16x16x16 for volumes. By default 64, or half that of
             `measurements`.
         model: unrolled or paper.
         experiment: A YAML file of settings, an ablation such as no-cycle, or a recipe as shipped/photos.
@@ -281,7 +281,7 @@ class Config(_Settings):
                     limits = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
                     raise InputError(f"{name} is {value}, but must be {limits}.")
         if len(parse_size(self.size or "64")) != 2 + self.volumes and self.model == "unrolled":
-            raise InputError(f"DATA=crystals takes a SIZE of three sides, such as 20x20x20, not {self.size}.")
+            raise InputError(f"DATA=crystals takes a SIZE of three sides, such as 16x16x16, not {self.size}.")
         if self.volumes and (self.model != "unrolled" or self.measurements):
             raise InputError("Volumes take MODEL=unrolled, and no MEASUREMENTS.")
         if self.volumes and (
@@ -358,7 +358,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 def parse_size(text: str) -> tuple[int, ...]:
     """Read "64", "96x160", which is height by width, or a volume's three sides."""
     if not re.fullmatch(r"\s*\d{1,9}\s*(?:[x×,*]\s*\d{1,9}\s*){0,2}", text.lower()):
-        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160, or 20x20x20 for volumes.")
+        raise InputError(f"The size is {text!r}, but must be like 64 or 96x160, or 16x16x16 for volumes.")
     shape = tuple(map(int, re.findall(r"\d+", text)))
     return checked_shape(shape * 2 if len(shape) == 1 else shape, "The size")
 

@@ -117,8 +117,6 @@ def crystal(rng: np.random.Generator) -> np.ndarray:
         other = lattice.inside(rng.uniform(0.25, 0.6) - lattice.distance(0.7))
         angle = rng.uniform(0, 2 * math.pi) + rng.normal(0, 1.5) * lattice.along()
         values += other * (rng.uniform(0.5, 1) * np.exp(1j * angle) - values)
-    if rng.random() < 0.2:  # The pattern fades before the detector's edge.
-        values = ndimage.gaussian_filter(values, FINER * rng.uniform(0.3, 1))
     # A cropped pattern holds the band-limited crystal. Other people's simulations sample it.
     volume = resampled(values, [SIDE] * 3) if rng.random() < 0.75 else values[::FINER, ::FINER, ::FINER]
     filled = (abs(volume) > 0.3 * abs(values).max()).sum()

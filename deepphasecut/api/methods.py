@@ -33,6 +33,13 @@ def name_of(method: Method | None) -> str:
     )
 
 
+def axes_of(method: Method | None) -> int | None:
+    """Return the number of axes that a method's objects must have, if it has a network."""
+    if isinstance(method, Generators):
+        return len(method.shape)
+    return 2 if method and solver(method).needs == "denoiser" else None
+
+
 def check_suits(method: Method | None, problem: Problem, options: Mapping[str, Any]) -> None:
     operator, name = problem.operator, name_of(method)
     needs = solver(method).needs if isinstance(method, str) else None
@@ -54,8 +61,7 @@ def check_suits(method: Method | None, problem: Problem, options: Mapping[str, A
         )
     if isinstance(method, Generators) and not plain:
         raise InputError("A model takes plain Fourier magnitudes. For these, use method='alternating-ml'.")
-    axes = len(method.shape) if isinstance(method, Generators) else 2 if needs == "denoiser" else None
-    if axes not in (None, len(operator.shape)):
+    if (axes := axes_of(method)) not in (None, len(operator.shape)):
         instead = "hio" if plain else "alternating-ml"
         raise InputError(
             f"{name} takes {axes}-D objects. For shape {operator.shape}, use method={instead!r}."

@@ -24,11 +24,13 @@ def main(arguments: Sequence[str]) -> int:
     Settings(**options)  # A bad option shouldn't wait for torch to load.
     from deepphasecut.detector.job import reconstruct_files
     from deepphasecut.detector.outcomes import Outcome
+    from deepphasecut.runtime.progress import logged
 
     def show(outcome: Outcome) -> None:
         print(outcome, file=sys.stderr if outcome.error else sys.stdout, flush=True)
 
-    outcomes = reconstruct_files(**job, notify=show, **options)
+    with logged():
+        outcomes = reconstruct_files(**job, notify=show, **options)
     bad, converged = sum(bool(o.error) for o in outcomes), sum(o.converged for o in outcomes)
     if len(outcomes) > 1:
         print(f"{converged} converged, {len(outcomes) - bad - converged} not converged, {bad} refused.")
@@ -141,6 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("phasing").add_argument
     add("--shape", nargs="+", type=int, metavar="SIDE", help="of a box that is the known support")
     add("--support", metavar="FILE", help="a known support: non-zero where the object may be")
+    add("--init", metavar="FILE", help="an earlier result on the same grid, from which one search starts")
     add("--threshold", type=float, help="of shrinkwrap, as a share of the peak (default: follows the fit)")
     add("--constraint", choices=CHOICES["constraint"], help="default: the strictest that the data fit")
     add("--method", metavar="NAME", help="a solver (default: projections, then a model where it does better)")

@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -60,7 +61,7 @@ def reconstruct_files(
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     setup = Setup.of(Settings(**settings))
     given = paths_among(
-        *(getattr(setup.settings, name) for name in ("mask", "dark", "flat", "support", "spec"))
+        *(getattr(setup.settings, name) for name in ("mask", "dark", "flat", "support", "init", "spec"))
     )
     opened, inputs = sources_in(paths, setup.settings), given | paths_among(*paths)
     for source in opened:
@@ -151,7 +152,9 @@ def _outcomes(
             for number in tracked(range(recording.count), "Patterns"):
                 exposure, frame = next(recording.exposures), number if recording.count > 1 else None
                 try:
-                    phased = phase(prepare(exposure, setup.settings), setup)
+                    # Finished patterns must not wait for an unfinished one.
+                    rescue = None if len(output) else partial(output.add_unfinished, name, frame)
+                    phased = phase(prepare(exposure, setup.settings), setup, rescue)
                     with interruptions.held():
                         outcome = output.add(name, frame, phased)
                 except InputError as error:

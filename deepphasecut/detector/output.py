@@ -42,7 +42,10 @@ class Output:
         self._figures: list[dict[str, str]] = []
         self._samplings: list[Sampling | None] = []
         self._shape: tuple[int, ...] = ()
-        self._complex = self._double = False
+        self._complex = self._double = self._unfinished = False
+
+    def __len__(self) -> int:
+        return len(self._patterns)
 
     def expect(self, count: int, axes: int) -> None:
         """Take note of a file's patterns before they are phased."""
@@ -75,6 +78,11 @@ class Output:
         self._unspooled = b""
         return Outcome(file, frame, evidence=evidence)
 
+    def add_unfinished(self, file: str, frame: int | None, phased: Phased) -> None:
+        """Such an object never takes the output's own path."""
+        self._unfinished = True
+        self.add(file, frame, phased)
+
     def write(self, settings: dict[str, Any], interrupted: bool) -> None:
         """Write what is finished, if anything is. What can't have the output's path is kept elsewhere."""
         if not self._patterns:
@@ -86,7 +94,7 @@ class Output:
             self._rescue(contents)
             raise
         if interrupted:
-            spared = f" {self.path} is as it was." * (path != self.path)
+            spared = f" {self.path} is as it was." * (path != self.path and self.path.exists())
             _log.warning("Stopped early. %s%s", self._kept_in(path), spared)
         elif path != self.path:
             raise InputError(
@@ -95,7 +103,7 @@ class Output:
 
     def _write_here(self, contents: Contents, interrupted: bool) -> Path:
         """Only a whole result may replace another. Anything else gets the first free name beside it."""
-        if (self._overwrite and not interrupted) or _is_free(self.path):
+        if (self._overwrite and not interrupted) or (_is_free(self.path) and not self._unfinished):
             return self._write_to(self.path, contents)
         for number in itertools.count(1):
             path = self.path.with_stem(f"{self.path.stem}.{'interrupted' if interrupted else 'new'}-{number}")
@@ -117,6 +125,8 @@ class Output:
             _log.warning("%s Move them from that temporary folder.", self._kept_in(path))
 
     def _kept_in(self, path: Path) -> str:
+        if self._unfinished:
+            return f"The best object so far is in {path}."
         return f"The {len(self._patterns)} finished pattern(s) are in {path}."
 
     def _write_to(self, path: Path, contents: Contents) -> Path:

@@ -1,5 +1,6 @@
 """From a prepared pattern to its object: posing the problem, and reporting what the search added to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from deepphasecut.physics.crystals import Crystal, crystal_of
 from deepphasecut.physics.off_centre import fourier
 from deepphasecut.search.pipeline import solve
 from deepphasecut.search.result import Result, mapped
+from deepphasecut.search.unfinished import BestSoFar
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +33,27 @@ class Phased(Result):
         return crystal_of(self.image, self.support, self.uncertainty, self.prepared.sampling)
 
 
-def phase(prepared: Prepared, setup: Setup) -> Phased:
+def phase(prepared: Prepared, setup: Setup, rescue: Callable[[Phased], None] | None = None) -> Phased:
+    """If the search is stopped, `rescue` gets its best object so far."""
     setup.check_memory(prepared.intensity.shape)
     plan = setup.plan
     # A crystal's strain is a phase, however weak.
     if plan.constraint is None and (prepared.intensity.ndim == 3 or prepared.symmetry < SYMMETRIC):
         plan = replace(plan, constraint="complex")
     patterns = _posed(prepared, setup)
-    result = patterns.restored(solve(patterns.problem, plan))
-    result = mapped(result, lambda values: values[0].cpu().numpy() if values.ndim > 1 else values.item())
-    return Phased(**vars(result), prepared=_corrected(prepared, result))
+    best = BestSoFar(patterns.problem)
+    plan = replace(plan, init=setup.init_on(prepared.intensity.shape, patterns.frame), note=best.note)
+
+    def phased(result: Result) -> Phased:
+        result = mapped(patterns.restored(result), lambda v: v[0].cpu().numpy() if v.ndim > 1 else v.item())
+        return Phased(**vars(result), prepared=_corrected(prepared, result))
+
+    try:
+        return phased(solve(patterns.problem, plan))
+    except (KeyboardInterrupt, SystemExit):
+        if rescue and (result := best.result(plan)):
+            rescue(phased(result))
+        raise
 
 
 def _posed(prepared: Prepared, setup: Setup) -> Patterns:

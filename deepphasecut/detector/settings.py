@@ -36,7 +36,7 @@ _RANGES = {
 class Settings:
     """Each field is the option of `deepphasecut reconstruct` of the same name.
 
-    `mask`, `dark`, `flat` and `support` are files or arrays. `model` is a run, a shipped name or a model.
+    `mask`, `dark`, `flat`, `support` and `init` are files or arrays. `model` is a run, a shipped name or a model.
     """
 
     dataset: str | None = None
@@ -71,6 +71,7 @@ class Settings:
     direct_beam: tuple[float, ...] | None = None
     shape: tuple[int, ...] | None = None
     support: Any = None
+    init: Any = None
     threshold: float | None = None
     constraint: str | None = None
     method: str | None = None
@@ -116,7 +117,12 @@ class Settings:
             raise InputError(
                 "--centre, --crop, --bin, --shape, --volume and the geometry disagree on the number of axes."
             )
-        for first, second in (("method", "model"), ("method", "schedule"), ("shape", "support")):
+        for first, second in (
+            ("method", "model"),
+            ("method", "schedule"),
+            ("method", "init"),
+            ("shape", "support"),
+        ):
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 raise InputError(f"Give {option(first)} or {option(second)}, not both.")
 

@@ -12,7 +12,7 @@ from deepphasecut.api import methods
 from deepphasecut.detector.settings import Settings
 from deepphasecut.formats.frames import sides
 from deepphasecut.formats.recordings import arrays_of, opened
-from deepphasecut.networks import weights
+from deepphasecut.networks import UnrolledGenerators, weights
 from deepphasecut.physics.problem import Constraint
 from deepphasecut.runtime.errors import InputError, check_choice
 from deepphasecut.runtime.hardware import memory
@@ -45,6 +45,8 @@ class Setup:
             method = methods.ready(weights.load(settings.model) if stored else settings.model, device)
             if constraint not in (None, method.constraint):
                 raise InputError(f"--model is for {method.constraint} objects, not {constraint} ones.")
+            if settings.init is not None and not isinstance(method, UnrolledGenerators):
+                raise InputError("The paper model is a single pass, and takes no --init.")
             constraint = method.constraint
         plan = Plan(
             method,
@@ -74,8 +76,9 @@ class Setup:
     def check(self, shape: tuple[int, ...]) -> None:
         """Refuse patterns of a stored shape that can't be phased so, before any is read."""
         method = self.plan.method
-        if method and len(shape) == 3 and (not isinstance(method, str) or solver(method).needs):
-            raise InputError(f"{methods.name_of(method)} takes 2-D patterns, not volumes.")
+        if (axes := methods.axes_of(method)) not in (None, len(shape)):
+            kinds = "2-D patterns, not volumes" if axes == 2 else "volumes, not 2-D patterns"
+            raise InputError(f"{methods.name_of(method)} takes {kinds}.")
         crop, bins = (self.settings.along_axes(name, len(shape)) for name in ("crop", "bin"))
         if len(shape) == 2 or (crop and bins):  # Or else the data choose a volume's grid.
             self.check_memory(tuple(np.floor_divide(crop or shape, bins or 1).tolist()))
@@ -89,19 +92,38 @@ class Setup:
                 f"this device has {memory(self.device) / 1e9:.0f}. Use --crop, --bin or fewer --starts."
             )
 
+    def init_on(self, grid: tuple[int, ...], shape: tuple[int, ...]) -> torch.Tensor | None:
+        """Return the earlier object that the user gave, if any, at a peak of 1."""
+        if self.settings.init is None:
+            return None
+        name, x = _one_object(self.settings.init, "earlier object", len(grid))
+        if x.shape not in (grid, shape):
+            raise InputError(
+                f"--init {name} is {sides(x.shape)}, but this object is {sides(shape)}. Its pixels would have "
+                "another size, so give the same --crop and --bin as for it."
+            )
+        if not 0 < (peak := np.abs(x).max()) < math.inf:
+            raise InputError(f"--init {name} is blank, or not finite.")
+        return torch.from_numpy((x / peak).astype("c8"))[None].to(self.device)
+
     def support_within(self, grid: tuple[int, ...]) -> np.ndarray | None:
         """Return the support that the user gave, if any."""
         given, what = np.ones(self.settings.shape or (), bool), "--shape"
         if self.settings.support is not None:
-            with opened(self.settings.support, "support") as (what, stack):
-                if len(stack.shape) != len(grid):
-                    raise InputError(f"the support {what} is {sides(stack.shape)}, not one object's.")
-                given = next(arrays_of(what, stack, len(grid))) != 0
+            what, stored = _one_object(self.settings.support, "support", len(grid))
+            given = stored != 0
             if not given.any():
                 raise InputError(f"the support {what} is empty. It must be non-zero where the object may be.")
         if given.ndim and (np.array(given.shape) > grid).any():
             raise InputError(f"{what} is {sides(given.shape)}, but the field of view is only {sides(grid)}.")
         return given if given.ndim else None
+
+
+def _one_object(source: Any, role: str, axes: int) -> tuple[str, np.ndarray]:
+    with opened(source, role) as (name, stack):
+        if len(stack.shape) != axes:
+            raise InputError(f"the {role} {name} is {sides(stack.shape)}, not one object's.")
+        return name, next(arrays_of(name, stack, axes))
 
 
 def _device(name: str | None) -> torch.device:

@@ -35,14 +35,11 @@ class Denoiser(nn.Module, ABC):
 
     AXES: ClassVar[int] = 2
     LEVELS: ClassVar[int] = 1
+    PADDING: ClassVar[str] = "zeros"
 
     def __init__(self, channels: int, width: int, gated: bool = True, equivariant: bool = True) -> None:
         super().__init__()
-        self.gated, self.equivariant, self.layer = (
-            gated,
-            equivariant and channels == 2,
-            CONVOLUTIONS[self.AXES],
-        )
+        self.gated, self.equivariant = gated, equivariant and channels == 2
         first, outputs = self.ends(channels, width)
         layers = [first, *self.inner(width), self.layer(width, self.BLOCK**self.AXES * outputs, 3, padding=1)]
         for weights in layers[-1].parameters():
@@ -52,6 +49,10 @@ class Denoiser(nn.Module, ABC):
     def ends(self, channels: int, width: int) -> tuple[nn.Module, int]:
         """Return the first layer, and how many numbers the last one gives each pixel."""
         return self.layer(channels + 1, width, self.BLOCK + 4, self.BLOCK, padding=2), channels + self.gated
+
+    def layer(self, inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0) -> nn.Module:
+        mode: Any = self.PADDING if padding else "zeros"
+        return CONVOLUTIONS[self.AXES](inputs, outputs, kernel, stride, padding, padding_mode=mode)
 
     def pair(self, width: int) -> list[nn.Module]:
         return [self.layer(width, width, 3, padding=1) for _ in range(2)]
@@ -80,7 +81,10 @@ class Denoiser(nn.Module, ABC):
         def bare(layer: Any) -> Convolve:
             weight, bias = (weights.detach().to(dtype) for weights in layer.parameters())
             options = {name: getattr(layer, name) for name in ("padding", "stride", "dilation", "groups")}
-            return partial(convolve, weight=weight, bias=bias, **options)
+            if layer.padding_mode == "zeros":
+                return partial(convolve, weight=weight, bias=bias, **options)
+            margins, options["padding"] = 2 * layer.padding, (0,) * self.AXES
+            return lambda x: convolve(functional.pad(x, margins, layer.padding_mode), weight, bias, **options)
 
         return partial(self._denoise, list(map(bare, self.layers)), dtype)
 
@@ -144,6 +148,8 @@ class VolumeUNet(UNet):
     """
 
     AXES, LEVELS = 3, 2
+    PADDING = "replicate"
+    """With zeros, a network that is trained on small volumes would never see the inside of a large one."""
 
     def ends(self, channels: int, width: int) -> tuple[nn.Module, int]:
         return self.layer(channels + 3, width, 4, 2, padding=1), channels + 2

@@ -1,7 +1,5 @@
 """The default model: G iterates with a learned denoiser, and H removes the noise that b ⊙ u puts back."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -11,7 +9,7 @@ from deepphasecut.networks.denoiser import Shallow, UNet, VolumeUNet, blurred
 from deepphasecut.networks.generators import Generators
 from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier, per_image
-from deepphasecut.physics.prior import NOISE_RANGE, scale_of
+from deepphasecut.physics.prior import BRIGHTNESS, NOISE_RANGE, scale_of
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, object_of
 from deepphasecut.solvers.plug_and_play import anneal, finite_or, settle
@@ -86,20 +84,35 @@ class UnrolledGenerators(Generators):
             sizes.append(from_channels(pool(to_channels(sizes[-1]), 2)))
         least, most = NOISE_RANGE
         sigma = least * (most / least) ** quantile
-        noise = per_image(sigma, normal) * (normal if len(self.shape) == 2 else _varied(normal, quantile))
+
+        def spoiled(x: Tensor) -> Tensor:
+            noise = normal[tuple(map(slice, x.shape))]
+            return (
+                x + per_image(sigma, x) * noise if x.ndim == 3 else _as_in_a_search(x, noise, sigma, quantile)
+            )
+
         return [
-            (x, denoiser(x + noise[tuple(map(slice, x.shape))], sigma))
+            (x, denoiser(spoiled(x), sigma))
             for denoiser, known in ((self.step, sizes[:2]), (self.searcher, sizes))
             if denoiser is not None
             for x in known
         ]
 
 
-def _varied(normal: Tensor, quantile: Tensor) -> Tensor:
-    """Return noise that may be weaker than it is said to be, and partly smooth, as a search's errors are.
+def _as_in_a_search(x: Tensor, normal: Tensor, sigma: Tensor, quantile: Tensor) -> Tensor:
+    """Return volumes that have lost sharpness, under noise that may be smooth, or weaker than σ says.
 
-    A volume is mostly empty, and a denoiser that knew only white noise would leave a haze there.
+    A denoiser that knew only white noise would leave soft facets and a haze as they are.
     """
-    strength, kind = (per_image((quantile * digits).frac(), normal) for digits in (64, 4096))
-    smooth, share = blurred(normal, 1) * (4 * math.pi) ** 0.75, (kind - 0.3).clamp_min(0)
-    return (0.3 + 0.85 * strength) * ((1 - share.square()).sqrt() * normal + share * smooth)
+    strength, softness, *shares = (per_image((quantile * 16**digit).frac(), x) for digit in range(1, 6))
+    noises, sigma = [normal, blurred(normal, 1), blurred(normal, 2.5)], per_image(sigma, x)
+    weights = functional.normalize(torch.stack(shares).square() + 1e-3, dim=0)
+    noise = sum(
+        w * one * (BRIGHTNESS**-1 / scale_of(one, one[0].numel()))
+        for w, one in zip(weights, noises, strict=True)
+    )
+    return (
+        x
+        + (3 * sigma * softness).clamp_max(1) * (blurred(x, 1.3) - x)
+        + (0.3 + 0.85 * strength) * sigma * noise
+    )

@@ -82,6 +82,8 @@ class _Engine:
         """Make the first searches, or as many again as were `made`. Each `turn` has seeds of its own."""
         seeds = self.plan.seeds(made + 2**20 * turn, made or self.plan.starts or strategy.FIRST)
         found = Candidates.begin(images, problem, strategy, seeds)
+        if self.plan.init is not None and not (made or turn):
+            found = found.joined(support.carried(self.plan.init, self.posed.operator.grid, found))
         if not isinstance(strategy, Shrinkwrap):
             return found.settled() if strategy.SETTLES else found
         found = self.corrected(found.best(max(2, len(seeds) // 2)))
@@ -96,6 +98,7 @@ class _Engine:
 
     def corrected(self, found: Candidates) -> Candidates:
         """Mend the hot pixels, the centre and any background by the best object."""
+        self.plan.note(found)
         problem, x = found.problem, found.x[:, 0]
         if self.plan.outliers:
             problem = instrument.without_outliers(problem, x)

@@ -1,16 +1,18 @@
 """What the user has fixed about a search. All that is None is left to the data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from deepphasecut.networks import Generators, UnrolledGenerators, weights
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.runtime.hardware import fast_convolutions
+from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.strategies import PlugAndPlay, Protocol, Shrinkwrap, Strategy
 from deepphasecut.solvers import solver
 from deepphasecut.solvers.plug_and_play import SMALLEST_SIDE
@@ -39,6 +41,10 @@ class Plan:
     assumed_shape: bool = False
     """Whether the object was only taken to be half the size of the pattern."""
     keep_starts: bool = False
+    init: Tensor | None = None
+    """An earlier object in any unit, from which one more search starts."""
+    note: Callable[[Candidates], None] = lambda _: None
+    """Is shown the searches as they advance."""
 
     @property
     def finds_support(self) -> bool:

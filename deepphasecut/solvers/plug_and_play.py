@@ -16,6 +16,7 @@ from deepphasecut.physics.projections import constrain, relaxed_update
 from deepphasecut.physics.pyramid import coarser, enlarge
 from deepphasecut.physics.starts import generators, random_objects, random_start
 from deepphasecut.physics.supports import centred_outline
+from deepphasecut.runtime.progress import tracked
 
 SMALLEST_SIDE = 16
 """On smaller objects a picture's prior has nothing to go by."""
@@ -117,7 +118,7 @@ def _reflect(
         return found
 
     averaged = min(8, (2 * len(sigmas) + 2) // 3)
-    for iteration in range(len(sigmas)):
+    for iteration in tracked(range(len(sigmas)), "Iterations"):
         field, x = relaxed_update(problem, field, denoised, beta, step)
         if iteration >= len(sigmas) - averaged:
             total += x
