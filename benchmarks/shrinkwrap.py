@@ -16,6 +16,7 @@ import torch
 
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.pyramid import grids
 from deepphasecut.search import support
 from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.strategies import Shrinkwrap
@@ -47,7 +48,7 @@ def ours(b, constraint, hio, er, seed, coarse_first):
     start = time.perf_counter()
     schedule, magnitudes = [("hio", hio), ("er", er)], torch.from_numpy(b / b.max())[None]
     problem = Problem.of(Fourier(b.shape, b.shape), "complex", magnitudes).under(constraint)
-    coarse, *finer = support.grids(problem) if coarse_first else [problem]
+    coarse, *finer = grids(problem) if coarse_first else [problem]
     found = Candidates.begin(torch.arange(1), coarse, Shrinkwrap(schedule=schedule), [3 * seed])
     for grid in finer:
         found = support.refined(found, grid)

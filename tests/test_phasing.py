@@ -11,6 +11,7 @@ from skimage.transform import resize
 import deepphasecut as dpc
 from deepphasecut.networks import PaperGenerators
 from deepphasecut.physics.off_centre import OffCentre
+from deepphasecut.physics import pyramid
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.registration import register
@@ -140,12 +141,12 @@ def test_a_volume():
 
 
 def test_a_large_pattern_is_searched_on_its_low_frequencies(monkeypatch):
-    monkeypatch.setitem(support.SEARCHED_PIXELS, 2, 48**2)
+    monkeypatch.setitem(pyramid.SEARCHED_PIXELS, 2, 48**2)
     x = specimen(40)
     values = intensities(x, (96, 96), photons=1e8)
     b = torch.tensor(np.fft.ifftshift(values) ** 0.5)[None]
     problem = Problem.of(Fourier((96, 96), (96, 96)), "complex", b)
-    assert [one.operator.grid for one in support.grids(problem)] == [(48, 48), (96, 96)]
+    assert [one.operator.grid for one in pyramid.grids(problem)] == [(48, 48), (96, 96)]
     found = phased(values)
     assert found.converged and psnr(found.image, x) > 30
 

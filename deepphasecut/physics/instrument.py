@@ -62,6 +62,8 @@ def strongest_blur(problem: Problem, x: Tensor) -> Tensor:
     likelihood, light = problem.likelihood, _whole(problem, x)
     axes, weight = problem.operator.axes, 1 if likelihood.weight is None else likelihood.weight.clamp_min(0.1)
     variance = likelihood.variance(light + per_image(likelihood.background + likelihood.gain, light)) / weight
+    # Where there is no light, no deficit can be significant.
+    chance = BY_CHANCE * (light.square() > SIGNIFICANT**2 * variance).flatten(1).sum(1)
     best, strongest = (
         light.new_ones(len(light), 1 + len(axes)) * light.new_tensor([0, *[1] * len(axes)]),
         light.new_zeros(len(light)),
@@ -74,7 +76,7 @@ def strongest_blur(problem: Problem, x: Tensor) -> Tensor:
             trial[:, 0] += MOST_BLURRED / step
             deficit = deblurred(light, trial).clamp_max(0) * per_image(1 - trial[:, 0], light)
             beyond = total(deficit.square() > SIGNIFICANT**2 * variance, likelihood.fitted)
-            blur = torch.where((beyond <= BY_CHANCE * light[0].numel())[:, None], trial, blur)
+            blur = torch.where((beyond <= chance)[:, None], trial, blur)
         strength = -damping(blur, problem.operator.grid).log().flatten(1).mean(1).to(strongest)
         best, strongest = (
             torch.where((strength > strongest)[:, None], blur, best),

@@ -13,7 +13,11 @@ from torch.nn import functional
 
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
-from deepphasecut.physics.supports import about_the_middle
+from deepphasecut.physics.supports import about_the_middle, autocorrelation_support
+
+SEARCHED_PIXELS = {2: 200**2, 3: 56**3}
+"""Shrinkwrap searches a larger pattern on its low frequencies."""
+FEWEST_OBJECT_PIXELS = 150
 
 
 def coarser(problem: Problem) -> Problem:
@@ -32,6 +36,23 @@ def coarser(problem: Problem) -> Problem:
         support = pool(support.float(), coarse.shape) > 0
     brightness = math.prod(coarse.grid) / math.prod(fine.grid)
     return Problem(coarse, likelihood.scaled(brightness), problem.constraint, support)
+
+
+def grids(problem: Problem) -> list[Problem]:
+    """Return ever finer problems, from one that is quick to search, but still shows the object."""
+    found = [problem]
+    share = autocorrelation_support(problem.under("complex")).float().mean()
+    while math.prod(found[-1].operator.grid) > SEARCHED_PIXELS.get(len(problem.operator.grid), math.inf):
+        coarse = coarser(found[-1])
+        measured = coarse.likelihood.measured.float().mean()
+        if (
+            measured < 0.8
+            or share * coarse.operator.pixels < FEWEST_OBJECT_PIXELS
+            or not coarse.magnitude.any()
+        ):
+            break
+        found.append(coarse)
+    return found[::-1]
 
 
 def regridded(spectra: Tensor, grid: tuple[int, ...]) -> Tensor:

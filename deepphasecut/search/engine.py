@@ -12,8 +12,10 @@ from torch import Tensor
 from deepphasecut.physics import instrument
 from deepphasecut.physics.ambiguities import nearly_real
 from deepphasecut.physics.constraints import strictest_constraint
+from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
+from deepphasecut.physics.pyramid import grids
 from deepphasecut.search import support
 from deepphasecut.search.candidates import EXACT, FITS, FITTING, Candidates
 from deepphasecut.search.placement import placed
@@ -131,33 +133,32 @@ class _Engine:
             return replace(self, floor=EXACT).blur(found)
         if not (self.plan.blur and isinstance(found.problem.operator, Fourier) and self.misfits(found).any()):
             return [found]
-
-        def refitted(rival: Candidates) -> Candidates:
-            for _ in range(ROUNDS):
-                problem = instrument.with_blur(rival.problem, rival.x[:, 0], _refit(rival))
-                rival = rival.posed(problem).settled(2 * FITTING)
-            if self.plan.background:
-                rival = rival.posed(instrument.with_background(rival.problem, rival.x[:, 0], _refit(rival)))
-            return self.corrected(rival)
-
-        def pursued(won: Candidates, rounds: int = ROUNDS) -> Groups:
-            won = refitted(self.searched_anew(won))
-            return where(
-                self.misfits(won, FITS**0.5) & (rounds > 1), won, lambda rest: pursued(rest, rounds - 1)
-            )
-
         if found.problem.likelihood.blur is not None:
-            return where(self.misfits(found), found, pursued)
+            return where(self.misfits(found), found, self.pursued)
         blur = instrument.strongest_blur(found.problem, found.x[:, 0])
         chosen = self.misfits(found) & (blur[:, 0] > FAINT_BLUR)
 
         def challenge(held: Candidates) -> Groups:
             problem = instrument.under_blur(held.problem, blur[chosen], held.x[:, 0])
             few = replace(self, plan=replace(self.plan, starts=min(held.strategy.FIRST, ROUNDS)))
-            rival = refitted(few.begin(held.images, problem, held.strategy))
-            return choose(rival, held, freer=True, then=pursued)
+            rival = self.refitted(few.begin(held.images, problem, held.strategy))
+            return choose(rival, held, freer=True, then=self.pursued)
 
         return where(chosen, found, challenge)
+
+    def refitted(self, found: Candidates) -> Candidates:
+        """Fit the blur and the objects in turn."""
+        for _ in range(ROUNDS):
+            problem = instrument.with_blur(found.problem, found.x[:, 0], _refit(found))
+            found = found.posed(problem).settled(2 * FITTING)
+        if self.plan.background:
+            found = found.posed(instrument.with_background(found.problem, found.x[:, 0], _refit(found)))
+        return self.corrected(found)
+
+    def pursued(self, found: Candidates, rounds: int = ROUNDS) -> Groups:
+        found = self.refitted(self.searched_anew(found))
+        unfit = self.misfits(found, FITS**0.5) & (rounds > 1)
+        return where(unfit, found, lambda rest: self.pursued(rest, rounds - 1))
 
     def searched_anew(self, found: Candidates) -> Candidates:
         fresh = self.begin(found.images, found.problem, found.strategy, turn=found.history.shape[2])
@@ -254,6 +255,8 @@ class _Engine:
 
     def on_an_unknown_support(self, image: Tensor, problem: Problem) -> Groups:
         """A prior that knows isolated objects needs only a box. Where it fails, shrinkwrap is its rival."""
+        if len(problem.operator.grid) == 3 and self.plan.has_a_prior_for(problem):
+            return self.on_a_crystal(image, problem)
         if not (
             self.plan.leaves_the_method and pictured(problem) and pictured(box := support.framed(problem))
         ):
@@ -267,9 +270,35 @@ class _Engine:
                     return [found]
         return choose(found, self.by_shrinkwrap(image, problem)[0], freer=False)
 
+    def on_a_crystal(self, image: Tensor, problem: Problem) -> Groups:
+        """In a volume a wrong object fits a blurred pattern too, so a blur that the pattern shows comes first."""
+        seeds = self.plan.seeds(2**19, 2 * ROUNDS)
+        x = support.sketched(problem, seeds)
+        if self.plan.blur:
+            noisy = with_noise(problem, x)
+            blur = instrument.strongest_blur(noisy, x)
+            if blur[0, 0] > instrument.MOST_BLURRED / 2:
+                problem = instrument.under_blur(noisy, blur, x)
+                x = support.sketched(problem, seeds)
+        box = support.around(problem, x)
+        strategy = self.plan.strategy(box)
+        if box.likelihood.blur is None:
+            found = self.corrected(self.begin(image, box, strategy))
+        else:
+            # The search before the last fit stays, so that the spread shows what the blur leaves open.
+            lone = replace(self, plan=replace(self.plan, starts=1, background=False))
+            for turn in (2, 1):
+                earlier = lone.refitted(lone.begin(image, box, strategy, turn=turn))
+                box = earlier.problem
+            rest = replace(self.plan, starts=(self.plan.starts or strategy.FIRST) - 1 or 1)
+            found = replace(self, plan=rest).begin(image, box, strategy).joined(earlier)
+        (found,) = self.more_searches(found)
+        (found,) = choose(found, support.outlined(found), freer=True)
+        return each([found], self.background, self.without_blur, self.without_denoiser)
+
     def by_shrinkwrap(self, image: Tensor, problem: Problem) -> Groups:
         """Find one image's support, from a coarse grid up, and go on as with a known one."""
-        coarse, *finer = support.grids(problem)
+        coarse, *finer = grids(problem)
         (found,) = replace(self, floor=RINGING if finer else self.floor).select(image, coarse)
         for grid in finer:
             found = support.refined(found.best(self.plan.starts or 2 * Strategy.FIRST), grid)

@@ -1,7 +1,7 @@
 """What the user has fixed about a search. All that is None is left to the data."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -54,6 +54,11 @@ class Plan:
     def leaves_the_method(self) -> bool:
         """Whether the user has named neither a method nor any setting of shrinkwrap."""
         return not self.method and self.persistent and self.shrinkwrap == Shrinkwrap()
+
+    def has_a_prior_for(self, problem: Problem) -> bool:
+        """Tell whether shrinkwrap is left as it is, to a shipped model or to the user's own."""
+        own = isinstance(self.method, UnrolledGenerators) and replace(self, method=None).leaves_the_method
+        return own or (self.leaves_the_method and pictured(problem))
 
     def seeds(self, first: int, count: int) -> list[int]:
         """Return those of an image's searches. The first is the user's own, so that a solver gets that."""

@@ -54,19 +54,18 @@ def predicts_better(rival: Candidates, held: Candidates, freer: bool) -> Tensor:
     assert judge.free is not None
     pixels = torch.where(per_image(judge.free.flatten(1).any(1), judge.free), judge.free, judge.measured)
     pixels = pixels & rival.problem.likelihood.measured
-    theirs, ours, number = (
-        judge.deviance(prediction(held)),
-        judge.deviance(prediction(rival)),
-        pixels.flatten(1).sum(1),
-    )
+    expected, number = prediction(held), pixels.flatten(1).sum(1)
+    theirs, ours = judge.deviance(expected), judge.deviance(prediction(rival))
+    # Most of a volume is dark, and there no hypothesis can do much better than another.
+    handicap = torch.where(expected > per_image(judge.gain, expected), HANDICAP, 1)
 
-    def gains(handicap: float) -> Tensor:
+    def gains(handicap: Tensor | float) -> Tensor:
         # Under model error a few pixels would decide alone, so large deviances count as under Student's t.
         return (theirs / 4).log1p() - (handicap * ours / 4).log1p()
 
     gain = total(gains(1), pixels) / number
     error = total((gains(1) - per_image(gain, ours)).square(), pixels).sqrt() / number
-    return (gain > 2 * error) & (total(gains(HANDICAP), pixels) > 0) if freer else gain > error
+    return (gain > 2 * error) & (total(gains(handicap), pixels) > 0) if freer else gain > error
 
 
 def where(chosen: Tensor, found: Candidates, step: Callable[[Candidates], Groups]) -> Groups:

@@ -10,19 +10,28 @@ from torch import Tensor
 from deepphasecut.networks import Generators, UnrolledGenerators
 from deepphasecut.networks.orientation import upside_down
 from deepphasecut.physics.ambiguities import shift, twin_where
-from deepphasecut.physics.noise import ROUNDING
-from deepphasecut.physics.operators import per_image
+from deepphasecut.physics.noise import ROUNDING, with_noise
+from deepphasecut.physics.operators import Fourier, per_image
 from deepphasecut.physics.prior import Denoise, Prior
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain, project_magnitude
+from deepphasecut.physics.pyramid import enlarge, grids
 from deepphasecut.physics.registration import centred
-from deepphasecut.physics.starts import random_objects, random_start
-from deepphasecut.physics.supports import autocorrelation_support, blur, bounding_box, to_the_middle, wrap
+from deepphasecut.physics.starts import random_objects, random_start, scaled_to_fit
+from deepphasecut.physics.supports import (
+    about_the_middle,
+    autocorrelation_support,
+    blur,
+    bounding_box,
+    to_the_middle,
+    wrap,
+)
 from deepphasecut.runtime.hardware import fast_convolutions
 from deepphasecut.solvers import plug_and_play, shrinkwrap, solver
 from deepphasecut.solvers.projections import Schedule, closed, iterate, project
 
 AGAIN: Schedule = [("hio", 140), ("raar", 60), ("er", 40)]
+QUICK: Schedule = [("hio", 160), ("raar", 40), ("er", 20)]
 CLEAN = 4e-3
 """Noise below this share of the magnitudes."""
 MOST_POLISHES = 16
@@ -122,6 +131,8 @@ class PlugAndPlay(Strategy):
 
     def begin(self, problem: Problem, seeds: Sequence[int]) -> Found:
         assert self.denoiser
+        if len(problem.operator.shape) == 3:
+            return Found(_from_shrinkwrap(problem, self.denoiser, seeds, **self.options))
         return Found(plug_and_play.anneal(problem, self.denoiser, seeds, **self.options))
 
     def finish(self, problem: Problem, x: Tensor, seed: int) -> tuple[Tensor, Tensor]:
@@ -239,3 +250,24 @@ class Shrinkwrap(Strategy):
         # Objects drift, and blurring doesn't reach around the edges.
         offsets = to_the_middle(support.float())
         return Found(shift(x, offsets), shift(support, offsets), history)
+
+
+def _from_shrinkwrap(
+    problem: Problem, denoiser: Denoise, seeds: Sequence[int], iterations: int = 40
+) -> Tensor:
+    """Search for volumes. A prior alone seldom finds a dislocation, so HIO makes its starts.
+
+    The best of each kind of first support on the coarsest grid goes on to the finer ones.
+    """
+    (coarse, *finer), count = grids(problem), len(FIRST_SUPPORTS)
+    trials, quick = coarse.repeated(count), Shrinkwrap(schedule=QUICK, finds_support=problem.support is None)
+    x, support, _ = quick.begin(trials, [(count * seed + n) % 2**63 for seed in seeds for n in range(count)])
+    scores = shrinkwrap.score(trials if support is None else replace(trials, support=support), x)
+    x = x.unflatten(0, (-1, count))[torch.arange(len(problem)), scores.view(-1, count).argmin(1)]
+    for grid in finer or [coarse]:
+        assert isinstance(grid.operator, Fourier)
+        x, field = scaled_to_fit(grid, enlarge(x, grid.operator.shape)), grid.operator.grid
+        whole = replace(grid, operator=grid.operator.resized(field, field, grid.operator.real), support=None)
+        noise = with_noise(whole, about_the_middle(x, field)).likelihood
+        x = plug_and_play.sharpen(replace(grid, likelihood=noise), x, denoiser, iterations)
+    return x

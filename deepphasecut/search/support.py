@@ -11,12 +11,11 @@ from deepphasecut.physics.instrument import under_blur
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain
-from deepphasecut.physics.pyramid import coarser, regridded
+from deepphasecut.physics.pyramid import enlarge, grids, regridded
 from deepphasecut.physics.registration import centred, register
 from deepphasecut.physics.starts import scaled_to_fit
 from deepphasecut.physics.supports import (
     about_the_middle,
-    autocorrelation_support,
     blur,
     bounding_box,
     bounds,
@@ -27,35 +26,15 @@ from deepphasecut.physics.supports import (
 )
 from deepphasecut.search.candidates import FITTING, Candidates
 from deepphasecut.search.consensus import mean
-from deepphasecut.search.strategies import Shrinkwrap, Strategy
+from deepphasecut.search.strategies import QUICK, Shrinkwrap, Strategy
 from deepphasecut.solvers.plug_and_play import SMALLEST_SIDE, settle
 from deepphasecut.solvers.shrinkwrap import THRESHOLDS
 
-SEARCHED_PIXELS = {2: 200**2, 3: 56**3}
-"""A larger pattern is searched on its low frequencies."""
-FEWEST_OBJECT_PIXELS = 150
 MOST_REFINEMENTS = 8
 MARGIN = 2
 """The pixels by which a found support may still grow."""
 STANDS_OUT = 2
 """From this many times the noise on, a denoised pixel belongs to the object."""
-
-
-def grids(problem: Problem) -> list[Problem]:
-    """Return ever finer problems, from one that is quick to search, but still shows the object."""
-    found = [problem]
-    share = autocorrelation_support(problem.under("complex")).float().mean()
-    while found[-1].operator.pixels > SEARCHED_PIXELS.get(len(problem.operator.grid), math.inf):
-        coarse = coarser(found[-1])
-        measured = coarse.likelihood.measured.float().mean()
-        if (
-            measured < 0.8
-            or share * coarse.operator.pixels < FEWEST_OBJECT_PIXELS
-            or not coarse.magnitude.any()
-        ):
-            break
-        found.append(coarse)
-    return found[::-1]
 
 
 def refined(found: Candidates, finer: Problem) -> Candidates:
@@ -126,6 +105,24 @@ def framed(problem: Problem) -> Problem:
     assert isinstance(operator, Fourier)
     sides = zip(extent(problem), operator.grid, strict=True)
     shape = [min(max(SMALLEST_SIDE, side + MARGIN), length // 2) for side, length in sides]
+    return replace(problem, operator=operator.resized(shape, operator.grid, operator.real))
+
+
+def sketched(problem: Problem, seeds: list[int]) -> Tensor:
+    """Return one rough object, from quick searches. Strain hides a crystal's size in its autocorrelation."""
+    image = torch.arange(1, device=problem.device)
+    found = Candidates.begin(image, grids(problem)[0], Shrinkwrap(schedule=QUICK), seeds)
+    return scaled_to_fit(problem, enlarge(found.x[:, 0], problem.operator.shape))
+
+
+def around(problem: Problem, x: Tensor) -> Problem:
+    """Return one problem for an object of about the size of x."""
+    operator, spans = problem.operator, bounds(x[0].abs() > THRESHOLDS[1] * x.abs().max())
+    assert isinstance(operator, Fourier)
+    shape = [
+        min(max(SMALLEST_SIDE, round(1.1 * (part.stop - part.start)) + MARGIN), length)
+        for part, length in zip(spans, operator.grid, strict=True)
+    ]
     return replace(problem, operator=operator.resized(shape, operator.grid, operator.real))
 
 

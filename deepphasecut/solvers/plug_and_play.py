@@ -30,6 +30,8 @@ class Stage(NamedTuple):
 
 
 COARSEST, COARSE, FINEST = Stage(0.16, 0.04, 0.965), Stage(0.14, 0.04, 0.984), Stage(0.125, 0.04, 0.937)
+VOLUMES, STEP_PER_SIGMA = Stage(0.3, 0.06, 0.95), 0.3
+"""With the likelihood's proximal step, in variances of σ."""
 COMPLEX_SIGMA = 2.25
 """The factor on σ for complex objects, which have twice the unknowns and no positivity."""
 SIGMA_PER_NOISE = 1.7
@@ -80,14 +82,23 @@ def anneal(
     return x[::before]
 
 
+def sharpen(problem: Problem, x: Tensor, denoiser: Denoise, iterations: int) -> Tensor:
+    """Anneal volumes that are roughly right. Most of their pattern is dark, and only its likelihood counts."""
+    (first, last, beta), x = VOLUMES, x if problem.support is not None else centred_outline(x)
+    prior = Prior.of(denoiser, problem, x)
+    least = (SIGMA_PER_NOISE * problem.likelihood.noise / prior.scale).clamp(last, first)
+    sigmas = first * (least / first) ** torch.linspace(0, 1, iterations).to(least)[:, None]
+    steps = STEP_PER_SIGMA * (sigmas * prior.scale).square()
+    return _reflect(problem, problem.operator.embed(x), prior, sigmas, beta, every=1, steps=steps)
+
+
 def settle(problem: Problem, x: Tensor, denoiser: Denoise | None, iterations: int) -> Tensor:
     """Return the nearby objects that balance the likelihood with the prior, if there is one."""
     prior, noise = Prior.of(denoiser or (lambda x, _: x), problem, x), problem.likelihood.noise
     sigma = SIGMA_PER_NOISE * (1 if problem.operator.real else 2**0.5) * noise / prior.scale
     sigmas = sigma.clamp_max(NOISE_RANGE[1]).expand(iterations, -1)
-    return _reflect(
-        problem, problem.operator.embed(x), prior, sigmas, BETA, every=1, step=STEP * noise.square()
-    )
+    steps = (STEP * noise.square()).expand(iterations, -1)
+    return _reflect(problem, problem.operator.embed(x), prior, sigmas, BETA, every=1, steps=steps)
 
 
 def _reflect(
@@ -97,7 +108,7 @@ def _reflect(
     sigmas: Tensor,
     beta: float,
     every: int,
-    step: Tensor | None = None,
+    steps: Tensor | None = None,
 ) -> Tensor:
     """Iterate once for each row of `sigmas`, and return the mean of the last objects.
 
@@ -119,7 +130,7 @@ def _reflect(
 
     averaged = min(8, (2 * len(sigmas) + 2) // 3)
     for iteration in tracked(range(len(sigmas)), "Iterations"):
-        field, x = relaxed_update(problem, field, denoised, beta, step)
+        field, x = relaxed_update(problem, field, denoised, beta, None if steps is None else steps[iteration])
         if iteration >= len(sigmas) - averaged:
             total += x
     return finite_or(total / averaged, start)
