@@ -34,7 +34,7 @@ DRY_RUN = $(if $(filter 1,$(DRY)),--dry)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
 
-train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [DEVICES=] [ARGS=]
+train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|crystals|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [DEVICES=] [ARGS=]
 	@exec $(BIN)/deepphasecut train $(TRAINING)
 
 submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GPUS=] [CPUS=] [TIME=] [DRY=1]

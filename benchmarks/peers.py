@@ -38,7 +38,8 @@ def deepinv(x, masks, goal):
 def pynx(counts, starts):
     """Phase centred counts, NaN where unmeasured, by ID01's recipe with a point-spread function.
 
-    Return the `image` of the start with the best free log-likelihood, and the CPU `seconds` of each.
+    Return the CPU `seconds` of each start, and for that with the best free log-likelihood its `image` and its
+    `expected` counts, up to a factor.
     """
     return _call("pynx", {"counts": counts}, {"starts": starts})
 
@@ -134,7 +135,9 @@ def _run_pynx(counts, starts):
             start = time.process_time()
             super().run(*arguments, **options)
             image = self.cdi.get_obj(shift=True) * self.cdi.get_support(shift=True)
-            runs.append((self.cdi.get_llk(normalized=True)[3], time.process_time() - start, image))
+            seconds = time.process_time() - start
+            spectrum = np.fft.rfftn(np.square(abs(np.fft.fftn(image)))) * self.cdi._psf_f
+            runs.append((self.cdi.get_llk(normalized=True)[3], seconds, image, np.fft.irfftn(spectrum)))
 
     np.save("counts.npy", np.nan_to_num(counts))
     np.save("mask.npy", np.isnan(counts))
@@ -145,7 +148,8 @@ def _run_pynx(counts, starts):
     runner = id01.CDIRunnerID01(sys.argv, id01.default_params)
     runner.CDIRunnerScan = Timed
     runner.process_scans()
-    return {"image": min(runs, key=lambda run: run[0])[2], "seconds": [run[1] for run in runs]}
+    _, _, image, expected = min(runs, key=lambda run: run[0])
+    return {"image": image, "expected": np.fft.fftshift(expected), "seconds": [run[1] for run in runs]}
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from deepphasecut.datamodules.cropping import at_unit_peak, resampled, whole_vol
 from deepphasecut.datamodules.folder import Folder
 from deepphasecut.formats.frames import Source
 
-
 STORED = 32
 """The least side at which a training crystal is kept."""
 

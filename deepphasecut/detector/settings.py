@@ -36,7 +36,8 @@ _RANGES = {
 class Settings:
     """Each field is the option of `deepphasecut reconstruct` of the same name.
 
-    `mask`, `dark`, `flat`, `support` and `init` are files or arrays. `model` is a run, a shipped name or a model.
+    `mask`, `dark`, `flat`, `support` and `init` are files or arrays.
+    `model` is a run, a shipped name or a model.
     """
 
     dataset: str | None = None

@@ -99,8 +99,8 @@ class Setup:
         name, x = _one_object(self.settings.init, "earlier object", len(grid))
         if x.shape not in (grid, shape):
             raise InputError(
-                f"--init {name} is {sides(x.shape)}, but this object is {sides(shape)}. Its pixels would have "
-                "another size, so give the same --crop and --bin as for it."
+                f"--init {name} is {sides(x.shape)}, but this object is {sides(shape)}. Its pixels would "
+                "have another size, so give the same --crop and --bin as for it."
             )
         if not 0 < (peak := np.abs(x).max()) < math.inf:
             raise InputError(f"--init {name} is blank, or not finite.")

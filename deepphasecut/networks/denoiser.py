@@ -72,11 +72,12 @@ class Denoiser(nn.Module, ABC):
         """Return the network for many calls without gradients, with its weights cast once and not in each."""
         weights = next(self.parameters())
         device = weights.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weights.dtype
 
         # By itself torch takes a kernel for a lone volume that is three times as slow.
         direct = self.AXES == 3 and weights.is_cpu and torch.backends.mkldnn.is_available()
         convolve = torch.mkldnn_convolution if direct else torch.conv2d if self.AXES == 2 else torch.conv3d
+        lowered = torch.is_autocast_enabled(device) and not direct
+        dtype = torch.get_autocast_dtype(device) if lowered else weights.dtype
 
         def bare(layer: Any) -> Convolve:
             weight, bias = (weights.detach().to(dtype) for weights in layer.parameters())

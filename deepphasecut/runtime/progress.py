@@ -27,7 +27,9 @@ class _Log:
             for done, item in enumerate(items):
                 now = time.monotonic()
                 left = (
-                    f", {tqdm.format_interval((now - began) * (len(items) / done - 1))} left" if done else ""
+                    f", {tqdm.format_interval((now - began) * (len(items) - done) / done)} left"
+                    if done
+                    else ""
                 )
                 self._loops[depth:] = [f"{label}: {done} of {len(items)} done{left}."]
                 if done and now - self._spoke >= LINE_EVERY:

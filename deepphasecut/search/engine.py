@@ -33,6 +33,8 @@ RINGING = 0.06
 """Cutting off high frequencies makes edges ring outside of any support, which leaves up to this residual."""
 FAINT_BLUR = 0.1
 """A pattern that can't hold this share of blur is not searched for one."""
+FIRST_BLUR = (0.4, 1, 1, 1)
+"""From which a volume's is fitted."""
 
 
 def search(problem: Problem, plan: Plan) -> Groups:
@@ -271,30 +273,37 @@ class _Engine:
         return choose(found, self.by_shrinkwrap(image, problem)[0], freer=False)
 
     def on_a_crystal(self, image: Tensor, problem: Problem) -> Groups:
-        """In a volume a wrong object fits a blurred pattern too, so a blur that the pattern shows comes first."""
-        seeds = self.plan.seeds(2**19, 2 * ROUNDS)
-        x = support.sketched(problem, seeds)
-        if self.plan.blur:
-            noisy = with_noise(problem, x)
-            blur = instrument.strongest_blur(noisy, x)
-            if blur[0, 0] > instrument.MOST_BLURRED / 2:
-                problem = instrument.under_blur(noisy, blur, x)
-                x = support.sketched(problem, seeds)
-        box = support.around(problem, x)
-        strategy = self.plan.strategy(box)
-        if box.likelihood.blur is None:
-            found = self.corrected(self.begin(image, box, strategy))
-        else:
-            # The search before the last fit stays, so that the spread shows what the blur leaves open.
-            lone = replace(self, plan=replace(self.plan, starts=1, background=False))
-            for turn in (2, 1):
-                earlier = lone.refitted(lone.begin(image, box, strategy, turn=turn))
-                box = earlier.problem
-            rest = replace(self.plan, starts=(self.plan.starts or strategy.FIRST) - 1 or 1)
-            found = replace(self, plan=rest).begin(image, box, strategy).joined(earlier)
+        """A wrong volume fits a blurred pattern too, so the pattern alone may call for a blur."""
+        x = support.sketched(problem, self.plan.seed)
+        noisy, blur = with_noise(problem, x), x.real.new_tensor([FIRST_BLUR])
+        blurred = self.plan.blur and instrument.strongest_blur(noisy, x)[0, 0] > blur[0, 0]
+        if not blurred:
+            box = support.around(problem, x)
+            found = self.corrected(self.begin(image, box, self.plan.strategy(box)))
+        if self.plan.blur and (blurred or self.misfits(found, FITS**2)):
+            found = self.blurred_searches(image, instrument.under_blur(noisy, blur, x), x)
         (found,) = self.more_searches(found)
         (found,) = choose(found, support.outlined(found), freer=True)
-        return each([found], self.background, self.without_blur, self.without_denoiser)
+        (found,) = each([found], self.without_blur, self.without_denoiser)
+        if self.plan.method or not self.misfits(found, FITS**4):
+            return [found]
+        return choose(found, self.by_shrinkwrap(image, problem)[0], freer=False)
+
+    def blurred_searches(self, image: Tensor, whole: Problem, x: Tensor) -> Candidates:
+        """The search before the last fit stays, so that the spread shows what the blur leaves open."""
+
+        def searches(problem: Problem, count: int, turn: int) -> Candidates:
+            engine = replace(self, plan=replace(self.plan, starts=count))
+            return engine.begin(image, problem, self.plan.strategy(problem), turn=turn)
+
+        plain = replace(self, plan=replace(self.plan, background=False))
+        whole = replace(
+            whole, likelihood=plain.refitted(searches(support.around(whole, x), 1, 1)).problem.likelihood
+        )
+        earlier = self.refitted(
+            searches(support.around(whole, support.sketched(whole, self.plan.seed)), 1, 2)
+        )
+        return searches(earlier.problem, max(1, (self.plan.starts or 2) - 1), 0).joined(earlier)
 
     def by_shrinkwrap(self, image: Tensor, problem: Problem) -> Groups:
         """Find one image's support, from a coarse grid up, and go on as with a known one."""

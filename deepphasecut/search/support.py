@@ -26,7 +26,7 @@ from deepphasecut.physics.supports import (
 )
 from deepphasecut.search.candidates import FITTING, Candidates
 from deepphasecut.search.consensus import mean
-from deepphasecut.search.strategies import QUICK, Shrinkwrap, Strategy
+from deepphasecut.search.strategies import FIRST_SUPPORTS, QUICK, Shrinkwrap, Strategy
 from deepphasecut.solvers.plug_and_play import SMALLEST_SIDE, settle
 from deepphasecut.solvers.shrinkwrap import THRESHOLDS
 
@@ -108,9 +108,12 @@ def framed(problem: Problem) -> Problem:
     return replace(problem, operator=operator.resized(shape, operator.grid, operator.real))
 
 
-def sketched(problem: Problem, seeds: list[int]) -> Tensor:
+def sketched(problem: Problem, seed: int) -> Tensor:
     """Return one rough object, from quick searches. Strain hides a crystal's size in its autocorrelation."""
-    image = torch.arange(1, device=problem.device)
+    image, seeds = (
+        torch.arange(1, device=problem.device),
+        [seed ^ turn for turn in range(2 * len(FIRST_SUPPORTS))],
+    )
     found = Candidates.begin(image, grids(problem)[0], Shrinkwrap(schedule=QUICK), seeds)
     return scaled_to_fit(problem, enlarge(found.x[:, 0], problem.operator.shape))
 

@@ -83,7 +83,7 @@ def anneal(
 
 
 def sharpen(problem: Problem, x: Tensor, denoiser: Denoise, iterations: int) -> Tensor:
-    """Anneal volumes that are roughly right. Most of their pattern is dark, and only its likelihood counts."""
+    """Anneal volumes that are roughly right. A projection would fit the noise of their many dark pixels."""
     (first, last, beta), x = VOLUMES, x if problem.support is not None else centred_outline(x)
     prior = Prior.of(denoiser, problem, x)
     least = (SIGMA_PER_NOISE * problem.likelihood.noise / prior.scale).clamp(last, first)
