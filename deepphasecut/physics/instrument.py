@@ -62,8 +62,9 @@ def strongest_blur(problem: Problem, x: Tensor) -> Tensor:
     likelihood, light = problem.likelihood, _whole(problem, x)
     axes, weight = problem.operator.axes, 1 if likelihood.weight is None else likelihood.weight.clamp_min(0.1)
     variance = likelihood.variance(light + per_image(likelihood.background + likelihood.gain, light)) / weight
-    # Where there is no light, no deficit can be significant.
-    chance = BY_CHANCE * (light.square() > SIGNIFICANT**2 * variance).flatten(1).sum(1)
+    # Most of a volume is too dark for any deficit to be significant.
+    counted = (light.square() > SIGNIFICANT**2 * variance) | (len(axes) < 3)
+    chance = BY_CHANCE * counted.flatten(1).sum(1)
     best, strongest = (
         light.new_ones(len(light), 1 + len(axes)) * light.new_tensor([0, *[1] * len(axes)]),
         light.new_zeros(len(light)),

@@ -57,7 +57,9 @@ def predicts_better(rival: Candidates, held: Candidates, freer: bool) -> Tensor:
     expected, number = prediction(held), pixels.flatten(1).sum(1)
     theirs, ours = judge.deviance(expected), judge.deviance(prediction(rival))
     # Most of a volume is dark, and there no hypothesis can do much better than another.
-    handicap = torch.where(expected > per_image(judge.gain, expected), HANDICAP, 1)
+    handicap = torch.where(
+        (expected > per_image(judge.gain, expected)) | (len(held.problem.operator.grid) < 3), HANDICAP, 1
+    )
 
     def gains(handicap: Tensor | float) -> Tensor:
         # Under model error a few pixels would decide alone, so large deviances count as under Student's t.

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from deepphasecut.physics.ambiguities import nearly_real, shift
 from deepphasecut.physics.instrument import under_blur
+from deepphasecut.physics.likelihood import total
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain
@@ -46,10 +47,13 @@ def refined(found: Candidates, finer: Problem) -> Candidates:
         and found.supports is not None
     )
     axes, ratio = coarse.operator.axes, math.prod(fine) / coarse.operator.pixels
-    known = coarse.likelihood.scaled(ratio)
+    known, added = coarse.likelihood.scaled(ratio), finer.likelihood
+    # Among bright low frequencies a background also makes up for other errors. It can't outshine the rest.
+    outer = added.measured & ~regridded(torch.ones_like(known.measured), fine)
+    most = total(added.intensity, outer) / outer.flatten(1).sum(1).clamp_min(1)
     problem = Problem(
         coarse.operator.resized(fine, fine, coarse.operator.real),
-        replace(finer.likelihood, background=known.background),
+        replace(added, background=known.background.minimum(most.clamp_min(0))),
         coarse.constraint,
     )
     spectra = (regridded(torch.fft.fftn(one[None], dim=axes, norm="forward"), fine) for one in found.x[0])
