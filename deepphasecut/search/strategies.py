@@ -253,7 +253,7 @@ class Shrinkwrap(Strategy):
 
 
 def _from_shrinkwrap(
-    problem: Problem, denoiser: Denoise, seeds: Sequence[int], iterations: int = 40
+    problem: Problem, denoiser: Denoise, seeds: Sequence[int], iterations: int = 32
 ) -> Tensor:
     """Search for volumes. A prior alone seldom finds a dislocation, so HIO makes its starts.
 

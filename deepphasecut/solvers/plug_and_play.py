@@ -30,13 +30,13 @@ class Stage(NamedTuple):
 
 
 COARSEST, COARSE, FINEST = Stage(0.16, 0.04, 0.965), Stage(0.14, 0.04, 0.984), Stage(0.125, 0.04, 0.937)
-VOLUMES, STEP_PER_SIGMA = Stage(0.3, 0.06, 0.95), 0.3
+VOLUMES, STEP_PER_SIGMA = Stage(0.3, 0.03, 0.97), 0.3
 """With the likelihood's proximal step, in variances of σ."""
 COMPLEX_SIGMA = 2.25
 """The factor on σ for complex objects, which have twice the unknowns and no positivity."""
 SIGMA_PER_NOISE = 1.7
 """For each of an object's real parts."""
-STEP, BETA = 4.0, 0.87
+STEP, VOLUME_STEP, BETA = 4.0, 1.5, 0.87
 """While an object settles: the likelihood's proximal step in variances of the noise, and the relaxation."""
 MIRRORS = {2: ((), (-1,), (-2, -1), (-2,)), 3: ((), (-3, -1), (-2, -1), (-3, -2))}
 
@@ -97,7 +97,7 @@ def settle(problem: Problem, x: Tensor, denoiser: Denoise | None, iterations: in
     prior, noise = Prior.of(denoiser or (lambda x, _: x), problem, x), problem.likelihood.noise
     sigma = SIGMA_PER_NOISE * (1 if problem.operator.real else 2**0.5) * noise / prior.scale
     sigmas = sigma.clamp_max(NOISE_RANGE[1]).expand(iterations, -1)
-    steps = (STEP * noise.square()).expand(iterations, -1)
+    steps = ((VOLUME_STEP if denoiser and x.ndim == 4 else STEP) * noise.square()).expand(iterations, -1)
     return _reflect(problem, problem.operator.embed(x), prior, sigmas, BETA, every=1, steps=steps)
 
 
