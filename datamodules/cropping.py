@@ -41,7 +41,7 @@ def shrink(
     height, width = (min(side, length) for side, length in zip(size, frame.shape, strict=True))
     top, left = place[0] * (frame.shape[0] - height), place[1] * (frame.shape[1] - width)
     box = (left, top, min(left + width, frame.shape[1]), min(top + height, frame.shape[0]))
-    return np.asarray(Image.fromarray(frame).resize(shape[::-1], Image.Resampling.BILINEAR, box))
+    return np.asarray(Image.fromarray(frame).resize(list(shape[::-1]), Image.Resampling.BILINEAR, box))
 
 
 def largest_window(frame: np.ndarray, shape: tuple[int, ...], share: float = 1) -> tuple[float, float]:

@@ -26,7 +26,7 @@ class Crystals(Folder):
             first = (lit - rng.integers(self.shape)).clip(0, np.subtract(volume.shape, self.shape))
             volume = volume[tuple(map(slice, first, first + self.shape))]
         volume = volume.transpose(rng.permutation(3)) if len(set(self.shape)) == 1 else volume
-        volume = np.flip(volume, np.flatnonzero(rng.random(3) < 0.5).tolist())
+        volume = np.flip(volume, tuple(np.flatnonzero(rng.random(3) < 0.5)))
         if volume.dtype.kind != "c":
             return volume
         places = np.ix_(*(np.linspace(-1, 1, side) for side in self.shape))

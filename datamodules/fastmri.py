@@ -60,7 +60,9 @@ def read_slices(source: Source, shape: tuple[int, ...]) -> np.ndarray:
         height, width = map(round, largest_window(coils[0, :FIELD, :FIELD].numpy(), shape))
         top, left = (coils.shape[1] - height) // 2, (coils.shape[2] - width) // 2
         coils = coils[:, top : top + height, left : left + width]
-        slices.append(combine(from_channels(resize(to_channels(coils), shape, antialias=True))))
+        slices.append(
+            combine(from_channels(resize(to_channels(coils), (shape[0], shape[1]), antialias=True)))
+        )
     return at_unit_peak(torch.stack(slices).numpy())
 
 

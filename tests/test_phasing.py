@@ -17,6 +17,7 @@ from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.registration import register
 from deepphasecut.physics.supports import blur, extent
 from deepphasecut.search import shells
+from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.consensus import Consensus
 from deepphasecut.search.strategies import Shrinkwrap
 
@@ -149,6 +150,16 @@ def test_a_large_pattern_is_searched_on_its_low_frequencies(monkeypatch):
     assert [one.operator.grid for one in pyramid.grids(problem)] == [(48, 48), (96, 96)]
     found = phased(values)
     assert found.converged and psnr(found.image, x) > 30
+
+
+def test_a_background_that_is_fitted_to_low_frequencies_does_not_outshine_the_high_ones():
+    values = np.fft.ifftshift(intensities(specimen(20), (48, 48), photons=1e6))
+    fine = Problem.of(Fourier((48, 48), (48, 48)), "complex", torch.tensor(values**0.5)[None])
+    found = Candidates.begin(torch.arange(1), pyramid.coarser(fine), Shrinkwrap(schedule=[("er", 2)]), [0])
+    found = found.posed(found.problem.given(background=torch.tensor([1e4]).double()))
+    outer = np.pad(np.zeros((24, 24), bool), 12, constant_values=True)
+    carried = support.refined(found, fine).problem.likelihood.background
+    assert carried.item() == pytest.approx(np.fft.fftshift(values)[outer].mean())
 
 
 def test_a_model_takes_over_only_where_it_predicts_free_pixels():

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
 
 
 class Canvas:

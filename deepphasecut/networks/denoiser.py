@@ -106,7 +106,7 @@ class Denoiser(nn.Module, ABC):
         if any(margins := [margin for side in sides[::-1] for margin in (0, -side % stride)]):
             features = functional.pad(features, margins, "replicate")
         features = convolve(self.features(convolve(features), convolve))
-        return unblocked(features, self.BLOCK)[(..., *map(slice, sides))]
+        return unblocked(features, self.BLOCK)[(slice(None), slice(None), *map(slice, sides))]
 
     def _corrected(self, layers: Iterable[Convolve], dtype: torch.dtype, x: Tensor, sigma: Tensor) -> Tensor:
         sigma, parts = per_image(sigma, x), (x.real, x.imag) if x.is_complex() else (x - 0.45,)
