@@ -16,7 +16,7 @@ from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.registration import register
 from deepphasecut.physics.supports import blur, extent
-from deepphasecut.search import shells
+from deepphasecut.search import shells, support
 from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.consensus import Consensus
 from deepphasecut.search.strategies import Shrinkwrap
