@@ -320,7 +320,10 @@ def _recipe(data: str, model: str) -> dict[str, Any]:
     for path in filter(Path.exists, paths):
         for name, value in yaml.safe_load(path.read_bytes()).items():
             if isinstance(value, dict):
-                members = {key: tuple(one) if isinstance(one, list) else one for key, one in value.items()}
+                members = {
+                    key: tuple(one) if isinstance(one, list) and key != "baselines" else one
+                    for key, one in value.items()
+                }
                 value = recipe.get(name, {}) | members
             recipe[name] = value
     return recipe

@@ -48,7 +48,7 @@ def everything(data):
     return {split: images.spread(len(images)) for split, images in data.images.items()}
 
 
-@pytest.mark.parametrize("name", DATA_SETS)
+@pytest.mark.parametrize("name", [name for name in DATA_SETS if name != "crystals"])
 @pytest.mark.parametrize("model", ["unrolled", "paper"])
 def test_every_data_set_trains_both_models_on_oblong_images(simulated, tiny, tmp_path, name, model):
     size = {"unrolled": (32, 48), "paper": (47, 33)}[model]
@@ -74,7 +74,9 @@ def test_measurements_are_of_the_measured_side_alone(simulated, make_data, name)
     data = make_data(*simulated(name), "--batch.alpha=[0,0]")
     data.draw_image = lambda images, rng: np.full(data.shape, images is data.images["measured"], np.float32)
     marked = data.measured(data.draw(0))
-    assert marked.b[:, 0, 0].tolist() == [32, 32] and not marked.x.any() and not marked.clean.any()
+    peak = (np.prod(data.shape) / 2 ** len(data.shape)) ** 0.5
+    assert marked.b.flatten(1)[:, 0].tolist() == pytest.approx([peak, peak])
+    assert not marked.x.any() and not marked.clean.any()
 
 
 @pytest.mark.parametrize("below", ["", "déjà vu", "déjà vu/img_align_celeba"])

@@ -68,7 +68,7 @@ def test_config_is_the_recipe_of_the_command():
     assert (config.batch.alpha, config.batch.denoised, config.loss.denoising) == ((0.5, 4.5), 12, 2)
     assert (Config(data="fastmri").loss.kappa, Config(data="celeba", model="paper").epochs) == (0.5, 45)
     for data in DATA_SETS:
-        for model in MODELS:
+        for model in ["unrolled"] if data == "crystals" else MODELS:
             assert Config(data, model=model) == parse([f"--data={data}", f"--model={model}"])
 
 

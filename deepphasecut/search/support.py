@@ -137,7 +137,10 @@ def outlined(found: Candidates) -> Candidates:
     """Give searches in a box the support on which their consensus stands out from the noise."""
     problem, agreed = found.dispersed, found.consensus
     assert isinstance(problem.operator, Fourier)
-    grid, shape = problem.operator.grid, [side + 2 * MARGIN for side in problem.operator.shape]
+    grid = problem.operator.grid
+    shape = [
+        min(side + 2 * MARGIN, length) for side, length in zip(problem.operator.shape, grid, strict=True)
+    ]
     wider = replace(problem, operator=problem.operator.resized(shape, grid, problem.operator.real))
     x = constrain(wider, centred(about_the_middle(agreed.x, shape)))
     x = settle(wider, x, found.strategy.denoiser, FITTING)
