@@ -16,6 +16,7 @@ from deepphasecut.physics.noise import with_noise
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint, Problem
 from deepphasecut.physics.pyramid import grids
+from deepphasecut.runtime.progress import tracked
 from deepphasecut.search import support
 from deepphasecut.search.candidates import EXACT, FITS, FITTING, Candidates
 from deepphasecut.search.placement import placed
@@ -23,7 +24,7 @@ from deepphasecut.search.plan import Plan, pictured
 from deepphasecut.search.selection import HANDICAP, Groups, choose, each, holding_out, predicts_better, where
 from deepphasecut.search.strategies import PlugAndPlay, Protocol, Shrinkwrap, Strategy
 from deepphasecut.search.verdict import TRUSTED
-from deepphasecut.solvers.plug_and_play import settle
+from deepphasecut.solvers.plug_and_play import SMALLEST_SIDE, settle
 
 AGREED = TRUSTED / 2
 """The spread up to which no more searches are made."""
@@ -150,7 +151,7 @@ class _Engine:
 
     def refitted(self, found: Candidates) -> Candidates:
         """Fit the blur and the objects in turn."""
-        for _ in range(ROUNDS):
+        for _ in tracked(range(ROUNDS), "Fits of the blur"):
             problem = instrument.with_blur(found.problem, found.x[:, 0], _refit(found))
             found = found.posed(problem).settled(2 * FITTING)
         if self.plan.background:
@@ -257,7 +258,8 @@ class _Engine:
 
     def on_an_unknown_support(self, image: Tensor, problem: Problem) -> Groups:
         """A prior that knows isolated objects needs only a box. Where it fails, shrinkwrap is its rival."""
-        if len(problem.operator.grid) == 3 and self.plan.has_a_prior_for(problem):
+        grid = problem.operator.grid
+        if len(grid) == 3 and min(grid) >= 2 * SMALLEST_SIDE and self.plan.has_a_prior_for(problem):
             return self.on_a_crystal(image, problem)
         if not (
             self.plan.leaves_the_method and pictured(problem) and pictured(box := support.framed(problem))
