@@ -57,10 +57,10 @@ def measured(fine, side, photons, rng, offsets=(0, 0, 0), blur=False):
     return truth, rng.poisson(suite.blurred(intensity) if blur else intensity).astype(float)
 
 
-def case(number, side=64, exposure=1):
+def case(number, side=64):
     """Return a crystal, its counts (NaN in a gap), its kind and its photons."""
     rng, turn = np.random.default_rng([15, number]), number // 2
-    kind, photons = KINDS[turn % 4], PHOTONS[turn % 3] * exposure
+    kind, photons = KINDS[turn % 4], PHOTONS[turn % 3]
     places, fine = drawn(rng, side * rng.uniform(0.15, 0.23))
     fine = fine * screw(places, rng) if kind == "dislocated" else fine
     offsets = rng.uniform(-2.5, 2.5, 3) * (kind == KINDS[3])

@@ -55,16 +55,8 @@ def parse(arguments: Sequence[str], resuming: bool = False) -> Config:
     chosen = _read(parser, experiment, given)
     check_choice("data set", chosen.data, DATA_SETS)  # Before they name files.
     check_choice("model", chosen.model, MODELS)
-    parser.set_defaults(
-        flattened(
-            asdict(
-                Config(
-                    data="crystals" if Config(size=chosen.size).volumes else chosen.data, model=chosen.model
-                )
-            )
-        )
-        | {"data": chosen.data}
-    )
+    recipe = "crystals" if Config(size=chosen.size).volumes else chosen.data
+    parser.set_defaults(flattened(asdict(Config(data=recipe, model=chosen.model))) | {"data": chosen.data})
     if any(argument in _HELP for argument in arguments):
         parser.set_defaults(dict(_read(parser, experiment).items()))
         parser.parse_args(["--help"])

@@ -5,6 +5,7 @@ is a rival, which stays only where it predicts the free pixels better.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -64,6 +65,9 @@ class _Engine:
     """As the user gave it."""
     floor: float = EXACT
     """A residual that the right object may leave without any noise."""
+
+    def planned(self, **changes: Any) -> Self:
+        return replace(self, plan=replace(self.plan, **changes))
 
     def misfits(self, found: Candidates, dispersion: float = FITS) -> Tensor:
         """Tell where there is something left for another hypothesis to explain."""
@@ -143,7 +147,7 @@ class _Engine:
 
         def challenge(held: Candidates) -> Groups:
             problem = instrument.under_blur(held.problem, blur[chosen], held.x[:, 0])
-            few = replace(self, plan=replace(self.plan, starts=min(held.strategy.FIRST, ROUNDS)))
+            few = self.planned(starts=min(held.strategy.FIRST, ROUNDS))
             rival = self.refitted(few.begin(held.images, problem, held.strategy))
             return choose(rival, held, freer=True, then=self.pursued)
 
@@ -295,17 +299,14 @@ class _Engine:
         """The search before the last fit stays, so that the spread shows what the blur leaves open."""
 
         def searches(problem: Problem, count: int, turn: int) -> Candidates:
-            engine = replace(self, plan=replace(self.plan, starts=count))
-            return engine.begin(image, problem, self.plan.strategy(problem), turn=turn)
+            return self.planned(starts=count).begin(image, problem, self.plan.strategy(problem), turn=turn)
 
-        plain = replace(self, plan=replace(self.plan, background=False))
-        whole = replace(
-            whole, likelihood=plain.refitted(searches(support.around(whole, x), 1, 1)).problem.likelihood
-        )
-        earlier = self.refitted(
-            searches(support.around(whole, support.sketched(whole, self.plan.seed)), 1, 2)
-        )
-        return searches(earlier.problem, max(1, (self.plan.starts or 2) - 1), 0).joined(earlier)
+        first = self.planned(background=False).refitted(searches(support.around(whole, x), 1, turn=1))
+        whole = replace(whole, likelihood=first.problem.likelihood)
+        box = support.around(whole, support.sketched(whole, self.plan.seed))
+        earlier = self.refitted(searches(box, 1, turn=2))
+        rest = max(1, (self.plan.starts or Strategy.FIRST) - 1)
+        return searches(earlier.problem, rest, turn=0).joined(earlier)
 
     def by_shrinkwrap(self, image: Tensor, problem: Problem) -> Groups:
         """Find one image's support, from a coarse grid up, and go on as with a known one."""
