@@ -94,7 +94,7 @@ def _read(parser: ArgumentParser, *layers: Iterable[str], place: str = "") -> Na
 
 
 def _recipes() -> dict[str, Path]:
-    known = {path.stem: path for path in sorted(RECIPES.glob("ablations/*.yaml"))}
+    known = {path.stem: path for path in [RECIPES / "small.yaml", *sorted(RECIPES.glob("ablations/*.yaml"))]}
     return known | {f"shipped/{path.stem}": path for path in sorted(RECIPES.glob("shipped/*.yaml"))}
 
 

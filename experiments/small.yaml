@@ -1,0 +1,9 @@
+# The paper's model at a size that one CPU core can train in hours.
+model: paper
+size: 32
+steps: 30000
+batch: {size: 4}
+network: {width: 16, discriminator_width: 16}
+loss: {kappa: 20, rho: 20}
+optimizer: {lr: 5.0e-4, warmup: 100, decay: 0.5, final: 0}
+validation: {every_batches: 2000, images: 256, baselines: [hio]}
