@@ -12,7 +12,7 @@ quoted = '$(subst ','\'',$1)'
 given = $(filter command,$(origin $1))
 option = $(if $(value $1),$(call quoted,--$2=$(value $1)))
 
-VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS SIZE MODEL EXPERIMENT RUN STEPS DEVICES ARGS \
+VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS INIT SIZE MODEL EXPERIMENT RUN STEPS DEVICES ARGS \
 	PARTITION ACCOUNT NODES GPUS CPUS TIME DRY ENTITY PICTURES PYTHON
 unexport $(VARIABLES)
 UNKNOWN := $(strip $(foreach name,$(filter-out $(VARIABLES),$(.VARIABLES)),$(if $(call given,$(name)),$(name))))
@@ -24,7 +24,7 @@ $(error SIMULATED and DRY must be 1 or 0)
 endif
 
 TRAINING = $(call option,DATA,data) $(call option,DATA_DIR,data_dir) $(if $(filter 1,$(SIMULATED)),--simulated=true) \
-	$(call option,MEASUREMENTS,measurements) $(call option,SIZE,size) $(call option,MODEL,model) \
+	$(call option,MEASUREMENTS,measurements) $(call option,INIT,init) $(call option,SIZE,size) $(call option,MODEL,model) \
 	$(call option,EXPERIMENT,experiment) $(call option,RUN,run) $(call option,STEPS,steps) \
 	$(call option,DEVICES,devices) $(ARGS)
 DRY_RUN = $(if $(filter 1,$(DRY)),--dry)
@@ -34,7 +34,7 @@ DRY_RUN = $(if $(filter 1,$(DRY)),--dry)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
 
-train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|crystals|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [DEVICES=] [ARGS=]
+train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|crystals|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [INIT=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [DEVICES=] [ARGS=]
 	@exec $(BIN)/deepphasecut train $(TRAINING)
 
 submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GPUS=] [CPUS=] [TIME=] [DRY=1]

@@ -21,6 +21,7 @@ OTHERS = (
     "isolated",
     "features",
     "crystals",
+    "adaptation",
     "alternating_ml_paper",
     "precision",
     "paper_fit",

@@ -13,7 +13,9 @@ from deepphasecut.api.trials import run_trial
 from deepphasecut.datamodules import UnpairedData
 from deepphasecut.metrics import SCORES, Quality
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.report.failures import dispensable
+from deepphasecut.networks import UnrolledGenerators, weights
+from deepphasecut.report.charts import INIT
+from deepphasecut.report.failures import dispensable, say
 from deepphasecut.runtime.files import replacing
 from deepphasecut.solvers import SOLVERS, solver
 
@@ -48,15 +50,18 @@ def _completed(outcome: Outcome, x: Tensor | None) -> Outcome:
 
 
 class Baselines(Callback):
-    def __init__(self, data: UnpairedData, folder: Path) -> None:
+    def __init__(self, data: UnpairedData, folder: Path, init: Path | None = None) -> None:
+        """The weights of `init` are a baseline too."""
         self.data = data
         self.folder = folder
+        self.init = init
         names = dict.fromkeys(
             name + CODED * (name in SOLVERS and solver(name).needs == "masks")
             for name in data.config.validation.baselines
         )
         # Recorded patterns can't be measured again through masks.
-        self.names = [name for name in names if not (data.recording and CODED in name)]
+        self.names = [name for name in names if not (data.config.measurements and CODED in name)]
+        self.names += [INIT] * bool(init)
         self._outcomes: dict[str, dict[str, Outcome]] = {}
 
     def outcomes(self, split: str, device: torch.device) -> dict[str, Outcome]:
@@ -64,22 +69,35 @@ class Baselines(Callback):
         if split not in self._outcomes:
             path = self.folder / f"baselines-{split}.pt"
             stored = torch.load(path, weights_only=True) if path.exists() else {}
+            b, x, *_ = self.data.held_out(split)
+            # A run that is extended may score more images. One of format 1 may have no score to rank by.
+            stored = {
+                name: one
+                for name, one in stored.items()
+                if len(one["images"]) == len(b) and self.data.config.ranking in one["scores"]
+            }
             if missing := [name for name in self.names if name not in stored]:
                 stored |= {name: asdict(self._solve(name, split, device)) for name in missing}
                 with dispensable("a stored copy of its baselines"), replacing(path) as partial:
                     torch.save(stored, partial)
-            x = self.data.held_out(split)[1]
             self._outcomes[split] = {name: _completed(Outcome(**stored[name]), x) for name in self.names}
         return self._outcomes[split]
 
     def _solve(self, name: str, split: str, device: torch.device) -> Outcome:
-        b, x = self.data.held_out(split)
-        masks = None
-        if name.endswith(CODED):
-            # Pure phase masks keep each pattern's energy, so α means what it does for the model.
-            turns = torch.rand(MASKS, *self.data.shape, generator=torch.Generator().manual_seed(0))
-            masks = torch.exp(2j * torch.pi * turns)
-            b = measure(x, masks=masks, alpha=self.data.config.validation.alpha, seed=0)
+        b, x, detector, free = self.data.held_out(split)
+        say(f"Running the baseline {name} on {len(b)} {split} images, once for this run.")
+        if self.init and name == INIT:  # with the searches that the model gets
+            model = weights.load(self.init).to(device)
+            starts = 1 if split == "val" and isinstance(model, UnrolledGenerators) else None
+            return compare(model, b.to(device), x, detector=detector, free=free, starts=starts)
+        if not name.endswith(CODED):
+            return compare(
+                name, b.to(device), x, detector=detector, free=free, constraint=self.data.constraint
+            )
+        # Pure phase masks keep each pattern's energy, so the noise means what it does for the model.
+        turns = torch.rand(MASKS, *self.data.shape, generator=torch.Generator().manual_seed(0))
+        masks = torch.exp(2j * torch.pi * turns)
+        b = measure(x, masks=masks, seed=0, **self.data.config.held_out_noise)
         return compare(
             name.removesuffix(CODED), b.to(device), x, masks=masks, constraint=self.data.constraint
         )

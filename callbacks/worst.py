@@ -14,9 +14,8 @@ from torch import Tensor
 
 from deepphasecut.datamodules.base import HELD_OUT_BATCH
 from deepphasecut.datamodules.batches import HeldOut
-from deepphasecut.metrics import score_batch
+from deepphasecut.metrics import merit_of, score_batch
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.physics.problem import Problem
 from deepphasecut.report.charts import WORST
 from deepphasecut.report.failures import dispensable
 from deepphasecut.report.figures import reconstruction_strips
@@ -65,13 +64,13 @@ class WorstImages(Callback):
     def _scores(self, images: Tensor, batch: HeldOut) -> dict[str, Tensor]:
         """Return each image's scores, first the one that ranks them, and then those that see phase."""
         scores = {} if batch.x is None else score_batch(images, batch.x)
-        scores["residual"] = Problem.of(self.module.operator, "complex", batch.b).residual(images)
-        first = (self.module.headline, "error", "phase_error")
+        scores |= batch.detector.residuals(images, batch.b, batch.free)
+        first = (self.module.config.ranking, "error", "phase_error")
         return {name: scores[name] for name in first if name in scores} | scores
 
     def _worst(self, rows: list[Row]) -> list[Row]:
         def merit(row: Row) -> float:
-            merit = row.scores[self.module.headline] * (-1 if self.module.headline == "residual" else 1)
+            merit = merit_of(self.module.config.ranking, row.scores[self.module.config.ranking])
             return -math.inf if math.isnan(merit) else merit
 
         return sorted(rows, key=merit)[:MOST_ROWS]

@@ -7,6 +7,7 @@ from deepphasecut.datamodules.crystals import Crystals
 from deepphasecut.datamodules.fastmri import FastMRI
 from deepphasecut.datamodules.folder import Folder
 from deepphasecut.datamodules.natural import Natural
+from deepphasecut.datamodules.patterns import OwnReconstructions
 from deepphasecut.datamodules.phantoms import Phantoms, Specimens
 from deepphasecut.datamodules.photos import Photos
 
@@ -20,4 +21,5 @@ DATA_MODULES: dict[str, type[UnpairedData]] = {
     "phantoms": Phantoms,
     "specimens": Specimens,
     "folder": Folder,
+    "patterns": OwnReconstructions,
 }

@@ -1,10 +1,10 @@
 """The base of every data set: it keeps the two sides apart, draws batches, and pads and measures them."""
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ from deepphasecut.datamodules.loader import Loader, drawn_ahead, spare_cores
 from deepphasecut.datamodules.sides import RecordedSide, SyntheticSide
 from deepphasecut.datamodules.sources import Splits
 from deepphasecut.formats.frames import Source
-from deepphasecut.physics.noise import shot_noise
-from deepphasecut.physics.operators import Fourier, per_image
+from deepphasecut.physics.noise import poisson_noise, shot_noise
+from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.problem import Constraint
 from deepphasecut.runtime.layouts import data_root, simulation_mark, unusable
 
@@ -45,14 +45,16 @@ class UnpairedData(LightningDataModule, ABC):
         self.config = config
         config.label_simulated()
         self.first_batch = 0
+        self.init = config.init
+        """Where the first weights are now."""
         self.batch_size = config.batch.size
         self.rank, self.ranks = 0, 1
         self.images: dict[str, Images] = {}
         self.notes: list[str] = []
         """What the user should know of the data. These name files, so they are printed and never logged."""
-        self.recording = Path(config.measurements).expanduser() if config.measurements else None
-        self.side = RecordedSide(self.recording, config) if self.recording else SyntheticSide(config)
-        self.shape = self.side.shape
+        self.side = RecordedSide(config) if config.measurements else SyntheticSide(config)
+        self.detector = self.side.detector
+        self.shape = self.detector.shape
         self.root = data_root(config.data, config.data_dir)
         if config.simulated and config.data_dir:
             self.notes.append(
@@ -67,9 +69,9 @@ class UnpairedData(LightningDataModule, ABC):
     def split(self) -> Splits:
         """Return the sources of each part."""
 
-    @abstractmethod
     def read(self, source: Source, held_out: bool) -> np.ndarray:
         """Return the images of one source, shaped (images, *shape), with magnitudes in [0, 1]."""
+        raise NotImplementedError
 
     def draw_image(self, images: Images, rng: np.random.Generator) -> np.ndarray:
         """Return one training image. A data set may augment it, with no randomness but `rng`."""
@@ -93,6 +95,7 @@ class UnpairedData(LightningDataModule, ABC):
             self.images = self.side.completed(
                 self.prepare(self.side.sources_of(self.splits)), self.draw_image
             )
+            self.notes += self.side.notes
         self.share(*((self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)))
 
     def share(self, rank: int, ranks: int) -> None:
@@ -116,13 +119,23 @@ class UnpairedData(LightningDataModule, ABC):
             return "complex"
         return "real" if any(images.signed for images in self.images.values()) else "nonnegative"
 
+    @property
+    def pictures(self) -> Images:
+        return self.images["pictures"]
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the prepared images that survives a move, and rounding on another processor."""
-        return ", ".join(
-            f"{split} {len(images)} {images.shape} {np.abs(images.spread(64)).mean(dtype=np.float64):.4g}"
+        parts = [
+            f"{split} {len(images)} {images.shape} "
+            f"{np.nan_to_num(abs(images.spread(64))).mean(dtype=np.float64):.4g}"
             for split, images in sorted(self.images.items())
-        )
+        ]
+        if self.detector.pattern != tuple(2 * side for side in self.shape):
+            parts.append(f"objects {self.shape} in {self.detector.pattern}")
+        if self.side.valid is not None:
+            parts.append(f"mask {zlib.crc32(self.side.valid.numpy().tobytes()):x}")
+        return ", ".join(parts)
 
     def draw(self, number: int) -> Draw:
         """Return this rank's slots of a batch. A slot depends only on the seed, `number` and its place."""
@@ -130,7 +143,7 @@ class UnpairedData(LightningDataModule, ABC):
         for slot in range(self.rank, self.batch_size, self.ranks):
             rng = np.random.default_rng([self.config.seed, number, slot])
             count = 1 + self.config.batch.denoised
-            pictures.append([self.draw_image(self.images["pictures"], rng) for _ in range(count)])
+            pictures.append([self.draw_image(self.pictures, rng) for _ in range(count)])
             hidden.append(self.side.draw(self.images["measured"], rng, self.draw_image))
             seeds.append(int(rng.integers(2**63)))
         return Draw(torch.from_numpy(np.array(pictures)), torch.from_numpy(np.array(hidden)), seeds)
@@ -138,7 +151,7 @@ class UnpairedData(LightningDataModule, ABC):
     def measured(self, draw: Draw) -> Batch:
         """Pad and measure a draw, on its device. The hidden images go no further."""
         x, clean = draw.pictures[:, 0], draw.pictures[:, 1:]
-        b = Fourier(self.shape)(self.side.objects(draw.hidden, x)).abs()
+        b, photons = self.detector.magnitudes(self.side.objects(draw.hidden, x)), self.config.photons
         alpha, quantile = b.new_empty(b.shape[:2]), b.new_empty(clean.shape[:2])
         detector_noise, normal = torch.empty_like(b), clean.new_empty(clean.shape)
         generator = torch.Generator(b.device)
@@ -148,13 +161,18 @@ class UnpairedData(LightningDataModule, ABC):
             quantile[slot].uniform_(generator=generator)
             for noise in (detector_noise, normal):
                 noise[slot].normal_(generator=generator)
-        b = shot_noise(b, per_image(alpha, b), detector_noise)
-        real = self.side.patterns(draw.hidden, b)
-        return Batch(real, x, b[:, -1], clean.flatten(0, 1), normal.flatten(0, 1), quantile.flatten())
+            if photons:
+                b[slot] = poisson_noise(b[slot], photons, tuple(range(1, x.ndim)), generator)
+        b = b if photons else shot_noise(b, per_image(alpha, b), detector_noise)
+        b, b_of_x = self.side.patterns(draw.hidden, b)
+        return Batch(
+            b, x, b_of_x, clean.flatten(0, 1), normal.flatten(0, 1), quantile.flatten(), self.detector
+        )
 
-    def held_out(self, split: str) -> HeldOut:
+    def held_out(self, split: str, noise: Mapping[str, Any] | None = None) -> HeldOut:
         """Return images spread evenly over "val" or "test", and measurements that every run shares."""
-        return self.side.held_out(torch.from_numpy(self.images[split].spread(self.config.validation.images)))
+        stored = self.images[split].spread(self.config.held_out_images)
+        return self.side.held_out(torch.from_numpy(stored), noise)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         return self.measured(batch) if isinstance(batch, Draw) else batch
@@ -163,12 +181,16 @@ class UnpairedData(LightningDataModule, ABC):
         """Return the rest of the run as one long epoch. Any further epoch goes on with new batches."""
         length = self.config.steps - self.first_batch
 
-        def draws() -> Iterator[Draw]:
-            first, trainer = self._batches_done(), self.trainer
-            workers = spare_cores(trainer.strategy.root_device, trainer.num_devices) if trainer else 0
-            yield from drawn_ahead(self.draw, range(first, first + length), workers)
+        def from_here() -> Iterator[Draw]:
+            first = self._batches_done()
+            yield from self.draws(range(first, first + length))
 
-        return Loader(length, draws)
+        return Loader(length, from_here)
+
+    def draws(self, numbers: Sequence[int]) -> Iterator[Draw]:
+        trainer = self.trainer
+        workers = spare_cores(trainer.strategy.root_device, trainer.num_devices) if trainer else 0
+        return drawn_ahead(self.draw, numbers, workers)
 
     def _batches_done(self) -> int:
         """`DeepPhaseCut` keeps its count across trainers. Any other module has only its trainer's."""
@@ -182,10 +204,11 @@ class UnpairedData(LightningDataModule, ABC):
     def test_dataloader(self) -> Loader[HeldOut]:
         return self._held_out_loader("test")
 
+    predict_dataloader = test_dataloader
+
     def _held_out_loader(self, split: str) -> Loader[HeldOut]:
         """Deal each batch out to the ranks. A share may be empty: padding would count an image twice."""
-        b, x = self.held_out(split)
-        size = HELD_OUT_BATCH * self.ranks
-        parts = [slice(first + self.rank, first + size, self.ranks) for first in range(0, len(b), size)]
-        batches = [HeldOut(b[part], None if x is None else x[part]) for part in parts]
+        whole, size = self.held_out(split), HELD_OUT_BATCH * self.ranks
+        firsts = range(0, len(whole.b), size)
+        batches = [whole.rows(slice(first + self.rank, first + size, self.ranks)) for first in firsts]
         return Loader(len(batches), lambda: iter(batches))

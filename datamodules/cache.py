@@ -101,20 +101,20 @@ def folder() -> Path:
 
 
 def prepared(
-    name: str, splits: Mapping[str, Sequence[Source]], read: Read
+    name: str, splits: Mapping[str, Sequence[Source]], read: Read, recipe: str = ""
 ) -> tuple[dict[str, Images], list[str]]:
     """Return each split's images, and why each skipped source was skipped.
 
-    They are prepared first, unless the cache holds them for this `name` and these very sources.
+    They are prepared first, unless the cache holds them for this `name`, `recipe` and these very sources.
     """
     if sys.platform == "win32":
         raise InputError(
             "The cache of data sets needs POSIX file locks. On Windows, train and evaluate in WSL."
         )
-    key = hashlib.sha256(str(VERSION).encode())
+    key = hashlib.sha256(f"{VERSION}{recipe}".encode(errors="replace"))
     for split, sources in splits.items():
         for source in sources:
-            key.update(json.dumps([split, str(source), _stamp(source)]).encode())
+            key.update(json.dumps([split, str(source), stamp(source)]).encode())
     place = os.path.commonpath([Path(str(source)).absolute() for part in splits.values() for source in part])
     family = f"{name}-{hashlib.sha256(json.dumps([place, *splits]).encode()).hexdigest()[:8]}"
     path = folder() / f"{family}-{key.hexdigest()[:16]}.h5"
@@ -168,7 +168,7 @@ def _write(path: Path, splits: Mapping[str, Sequence[Source]], read: Read) -> No
             raise OSError(f"The cache in {path.parent} can't be written: {cause}. {advice}") from error
 
 
-def _stamp(source: Source) -> tuple[int, ...]:
+def stamp(source: Source) -> tuple[int, ...]:
     if isinstance(source, zipfile.Path):
         return (source.root.getinfo(source.at).CRC,)
     # The time of the last change of status moves on a change of permissions too, and can't be set back.

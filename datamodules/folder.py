@@ -18,6 +18,7 @@ from deepphasecut.datamodules.cropping import (
 from deepphasecut.datamodules.sources import FEWEST, Splits, find, generator_for
 from deepphasecut.formats import READERS, read_frames
 from deepphasecut.formats.frames import Source
+from deepphasecut.formats.recordings import paths_among
 from deepphasecut.runtime.layouts import unusable
 
 ENOUGH = 4000
@@ -27,8 +28,8 @@ ENOUGH = 4000
 class Folder(UnpairedData):
     def split(self) -> Splits:
         files = [self.root] if self.root.is_file() else find(self.root, READERS)
-        if self.recording:
-            files = [path for path in files if path.resolve() != self.recording.resolve()]
+        others = paths_among(*self.side.files, self.config.instrument.mask)
+        files = [path for path in files if path.resolve() not in others]
         few = len(files) < self.side.fewest_sources and not self.config.volumes
         self._by_frame = few and _hold_enough_frames(files)
         if self._by_frame:

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -34,7 +34,7 @@ def spare_cores(device: torch.device, processes: int) -> int:
     return min(MOST_WORKERS, max(0, len(os.sched_getaffinity(0)) // processes - 1))
 
 
-def drawn_ahead(draw: Callable[[int], T], numbers: range, workers: int) -> Iterator[T]:
+def drawn_ahead(draw: Callable[[int], T], numbers: Sequence[int], workers: int) -> Iterator[T]:
     """Yield each number's draw, in order, from so many other processes."""
     yield from DataLoader(
         numbers,  # type: ignore[arg-type]

@@ -39,11 +39,13 @@ class Natural(UnpairedData):
         self.require(photographs, "photograph(s) of DIV2K or BSD300")
         splits = Splits.at_random(photographs, 0.03)
         tested = f"crops of {len(splits.test)} held-out photograph(s), since Set12 is absent"
-        if found["Set12"] and not self.recording:
+        if found["Set12"] and not self.config.measurements:
             train = [*splits.pictures, *splits.measured, *splits.test]
             splits, tested = Splits.of(train, splits.val, list(found["Set12"].values())), "Set12"
         counts = f"{len(found['DIV2K'])} photographs of DIV2K and {len(found['BSD300'])} of BSD300"
-        self.notes.append(f"Found {counts}." + ("" if self.recording else f" The test set is {tested}."))
+        self.notes.append(
+            f"Found {counts}." + ("" if self.config.measurements else f" The test set is {tested}.")
+        )
         return splits
 
     def read(self, source: Source, held_out: bool) -> np.ndarray:

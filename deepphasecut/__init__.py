@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from deepphasecut.api.reconstruction import reconstruct
     from deepphasecut.api.scoring import score
     from deepphasecut.detector.job import reconstruct_files, reconstruct_patterns
-    from deepphasecut.networks.weights import load
+    from deepphasecut.networks.weights import load, save
     from deepphasecut.search.result import Result
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "reconstruct",
     "reconstruct_files",
     "reconstruct_patterns",
+    "save",
     "score",
 ]
 
@@ -32,6 +33,7 @@ _HOMES = {
     "reconstruct": "api.reconstruction",
     "reconstruct_files": "detector.job",
     "reconstruct_patterns": "detector.job",
+    "save": "networks.weights",
     "score": "api.scoring",
 }
 

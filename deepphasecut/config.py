@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from operator import attrgetter
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Literal, Self
 import yaml
 
 from deepphasecut import experiments
+from deepphasecut.runtime import models
 from deepphasecut.runtime.errors import InputError, check_choice
 from deepphasecut.runtime.layouts import LAYOUTS, data_root, simulation_mark
 
@@ -21,6 +23,7 @@ BASELINES = tuple(solver + kind for solver in _SOLVERS.split() for kind in ("", 
 SIDES = (32, 1024)
 """The least and the most pixels along a side of a training image. A volume may have half the least."""
 MOST_VOXELS = 128**3
+_OPTIONS = ("search_width", "gated", "equivariant")
 
 
 def _default(setting: Field[Any]) -> Any:
@@ -121,18 +124,80 @@ class OptimizerConfig(_Settings):
 
 
 @dataclass
+class InstrumentConfig(_Settings):
+    """The lab's detector. The settings from `kind` on say how to read `measurements`, as in `reconstruct`.
+
+    Attributes:
+        photons: Those of a pattern, or a range such as [1e5,1e6]. They take the place of every α.
+        mask: A file of the pixels that aren't measured, with zero frequency in the middle.
+        oversampling: The size of a pattern over that of its object.
+        blur: The share of the intensity that is blurred and its width in pixels, such as [0.4,1.2].
+        mask_marks: What non-zero means in the mask, bad or good. By default its smaller side is bad.
+        origin: Where zero frequency lies in the mask and the patterns, corner or middle.
+        kind: intensity or amplitude, for a file that doesn't say. By default amplitude.
+        dataset: The patterns' path within an HDF5, NumPy or MATLAB file.
+        last_axis: What a stack's last axis is: columns, frames or colour.
+        gamma: Of a camera's pictures: srgb, or a number.
+        dark: A file of the dark frame.
+        flat: A file of the flat field.
+        centre: The row and the column of zero frequency.
+        crop: The side of the part about the centre that is used.
+        bin: The pixels that are summed along each axis.
+        background: An even intensity that is not the objects'.
+        saturation: The value from which a pixel is saturated.
+    """
+
+    photons: float | tuple[float, float] | None = None
+    mask: str = ""
+    oversampling: float = 2.0
+    blur: tuple[float, float] | None = None
+    mask_marks: Literal["", "bad", "good"] = ""
+    origin: Literal["", "corner", "middle"] = ""
+    kind: Literal["", "intensity", "amplitude"] = ""
+    dataset: str = ""
+    last_axis: str = ""
+    gamma: str = ""
+    dark: str = ""
+    flat: str = ""
+    centre: tuple[float, float] | None = None
+    crop: int | None = None
+    bin: int | None = None
+    background: float | None = None
+    saturation: float | None = None
+
+
+READING = tuple(
+    one.name for one in fields(InstrumentConfig) if one.name not in ("photons", "oversampling", "blur")
+)
+
+
+@dataclass
+class RoundsConfig(_Settings):
+    """Learning from patterns alone: reconstruct some, train on those that converge, and repeat.
+
+    Attributes:
+        batches: Of a round.
+        patterns: The most that a round reconstructs.
+    """
+
+    batches: int = 300
+    patterns: int = 128
+
+
+@dataclass
 class ValidationConfig(_Settings):
     """The held-out images, and what is compared on them.
 
     Attributes:
         every_batches: How often the model is scored and pictured.
-        images: The most images of the validation split, and of the test split.
+        images: The most images of the validation split, and of the test split. By default 32, and fewer
+            in a run of under 256 batches.
         alpha: The shot noise of their measurements.
         baselines: The classical solvers to chart beside the model.
     """
 
     every_batches: int = 250
-    images: int = 32
+    images: int | None = None
     alpha: float = 0.0
     baselines: list[str] = field(default_factory=lambda: ["hio", "alternating-ml", "alternating-ml-coded"])
 
@@ -175,11 +240,13 @@ class Config(_Settings):
         data: The data set: photos, celeba, natural, fastmri, beads, crystals, folder, phantoms or specimens.
         data_dir: Where it lies. By default data/DATA.
         simulated: Train on a simulation of the data set.
-        measurements: A file of recorded magnitudes, which take the place of the measured side.
-        size: Of the images, such as 128 or 96x160, or 16x16x16 for volumes. By default 64, or half that of
-            `measurements`.
+        measurements: Recorded patterns, which take the place of the measured side: a file, a folder, or a
+            pattern such as run/*.cxi. With `init` and no `data`, the model learns from them alone.
+        init: The weights to start from: a shipped name, a run, a weights file or a checkpoint.
+        size: Of the images, such as 128 or 96x160, or 16x16x16 for volumes. By default 64, or that of
+            `measurements` over the oversampling.
         model: unrolled or paper.
-        experiment: A YAML file of settings, an ablation such as no-cycle, or a recipe as shipped/photos.
+        experiment: A YAML file of settings, an ablation such as no-cycle, or a recipe such as small.
         run: The run folder. By default runs/DATA-MODEL.
         steps: Batches to train for. A larger number extends a finished run.
         epochs: Passes over the training images, in place of `steps`.
@@ -208,6 +275,9 @@ class Config(_Settings):
     validation: ValidationConfig = field(default_factory=ValidationConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+    init: str = ""
+    instrument: InstrumentConfig = field(default_factory=InstrumentConfig)
+    rounds: RoundsConfig = field(default_factory=RoundsConfig)
 
     def __post_init__(self) -> None:
         """Fill in the recipe of the model and the data set, wherever the caller gave nothing."""
@@ -218,7 +288,14 @@ class Config(_Settings):
             )
         if "steps" not in left_open:
             left_open.discard("epochs")
-        for name, value in _recipe("crystals" if self.volumes else self.data, self.model).items():
+        if self.init and self.measurements and {"data", "data_dir", "simulated"} <= left_open:
+            self.data = "patterns"
+        earlier = _settings_of(self.init) if self.init and self.network.left_open() else {}
+        self.model = earlier["model"] if earlier and "model" in left_open else self.model
+        recipe = _recipe("crystals" if self.volumes else self.data, self.model, bool(self.init))
+        if earlier:
+            recipe["network"] = recipe.get("network", {}) | earlier["network"]
+        for name, value in recipe.items():
             if isinstance(value, dict):
                 group = getattr(self, name)
                 filled = {member: value[member] for member in group.left_open() & value.keys()}
@@ -226,9 +303,16 @@ class Config(_Settings):
             elif name in left_open:
                 setattr(self, name, value)
 
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        """Undo `asdict`."""
+        kinds = {one.name: type(_default(one)) for one in fields(cls)}
+        return cls(**{k: kinds[k](**v) if isinstance(v, Mapping) else v for k, v in settings.items()})
+
     @property
     def name(self) -> str:
-        parts = (self.data, self.model, Path(self.experiment).stem, "simulated" * self.simulated)
+        start = f"from-{self.init}" if self.init in models.SHIPPED else "tuned" * bool(self.init)
+        parts = (self.data, self.model, start, Path(self.experiment).stem, "simulated" * self.simulated)
         return "-".join(filter(None, parts))
 
     @property
@@ -238,7 +322,30 @@ class Config(_Settings):
     @property
     def upright(self) -> bool:
         """Whether the pictures keep their orientation. The others are turned as they are drawn."""
-        return self.data not in ("photos", "beads", "specimens", "crystals")
+        return self.data not in ("photos", "beads", "specimens", "crystals", "patterns")
+
+    @property
+    def photons(self) -> tuple[float, ...]:
+        """None, one number, or the ends of a range."""
+        photons = self.instrument.photons
+        return () if photons is None else tuple(photons) if isinstance(photons, Sequence) else (photons,)
+
+    @property
+    def held_out_images(self) -> int:
+        """A trial run shouldn't take longer to score than to train."""
+        return self.validation.images or min(32, max(4, self.steps // 8))
+
+    @property
+    def held_out_noise(self) -> dict[str, Any]:
+        """For `measure`."""
+        return {"photons": self.photons} if self.photons else {"alpha": self.validation.alpha}
+
+    @property
+    def ranking(self) -> str:
+        """The validation score that ranks checkpoints. The paper's model can't do without any pixel."""
+        if not self.measurements:
+            return "psnr_aligned"
+        return "residual" if self.model == "paper" else "free_residual"
 
     @property
     def denoiser_options(self) -> dict[str, Any]:
@@ -252,7 +359,10 @@ class Config(_Settings):
 
         A folder that is marked as simulated counts too: real files may have joined it since.
         """
-        return bool(self.data_dir or self.measurements) or not (self.simulated or self.data == "photos")
+        own_weights = self.init and not models.is_shipped(self.init)
+        return any((self.data_dir, self.measurements, self.instrument.mask, own_weights)) or not (
+            self.simulated or self.data == "photos"
+        )
 
     @property
     def sends_pictures(self) -> bool:
@@ -265,7 +375,11 @@ class Config(_Settings):
     def label_simulated(self) -> None:
         """Count the run as simulated if its folder holds data from `deepphasecut simulate`."""
         root = data_root(self.data, self.data_dir)
-        if not self.simulated and (self.data_dir or self.data != "photos") and simulation_mark(root):
+        if (
+            not self.simulated
+            and (self.data_dir or self.data not in ("photos", "patterns"))
+            and simulation_mark(root)
+        ):
             self.simulated, self.data_dir = True, str(root)
 
     def check(self) -> None:
@@ -299,6 +413,21 @@ class Config(_Settings):
             raise InputError(
                 f"DATA=photos is the real photographs inside scikit-image, and takes no {option}."
             )
+        if self.data == "patterns" and not (self.init and self.measurements and self.model == "unrolled"):
+            raise InputError(
+                "To learn from patterns alone, give MEASUREMENTS, and an unrolled model as INIT."
+            )
+        if self.data == "patterns" and (self.simulated or self.data_dir):
+            raise InputError("DATA=patterns uses no pictures, and takes neither DATA_DIR nor SIMULATED=1.")
+        instrument = self.instrument
+        if self.model == "paper" and (instrument.mask or instrument.blur or instrument.oversampling != 2):
+            raise InputError(
+                "MODEL=paper needs whole, sharp patterns of twice the object's size. Of the instrument "
+                "it takes only the photons."
+            )
+        for name in () if self.measurements else READING[3:]:
+            if getattr(instrument, name) not in ("", None):
+                raise InputError(f"instrument.{name} says how to read MEASUREMENTS, and there are none.")
         if self.simulated and self.data_dir:
             raise InputError("Give SIMULATED=1 or DATA_DIR, not both: simulated files go to the cache.")
         if self.network.generators != "GH" and self.model != "paper":
@@ -313,10 +442,24 @@ class Config(_Settings):
             raise InputError("loss.denoising needs pictures: set batch.denoised to 1 or more.")
 
 
-def _recipe(data: str, model: str) -> dict[str, Any]:
-    """Return the settings of MODEL.yaml, overridden by those of DATA-MODEL.yaml."""
+def _settings_of(init: str) -> dict[str, Any]:
+    """Return the settings that an earlier model's networks were made with."""
+    file = models.located(init)
+    try:
+        stated = models.description(file)
+        options = stated.get("options", {})
+        network = {name: options.get(name, DEFAULTS[f"network.{name}"]) for name in _OPTIONS}
+        network |= {"width": stated["width"], "generators": stated["parts"]}
+        return {"model": stated["model"], "network": network}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise models.unreadable(file, "it doesn't describe its networks") from error
+
+
+def _recipe(data: str, model: str, tuning: bool) -> dict[str, Any]:
+    """Return the settings of MODEL.yaml, overridden by those of DATA-MODEL.yaml and MODEL-tuning.yaml."""
     recipe: dict[str, Any] = {}
-    paths = [RECIPES / f"{name}.yaml" for name in (model, f"{data}-{model}")]
+    names = [model, f"{data}-{model}", *[f"{model}-tuning"] * (tuning and data != "patterns")]
+    paths = [RECIPES / f"{name}.yaml" for name in names]
     for path in filter(Path.exists, paths):
         for name, value in yaml.safe_load(path.read_bytes()).items():
             if isinstance(value, dict):
@@ -350,6 +493,10 @@ _RANGES: dict[str, tuple[float, float]] = {
     "optimizer.decay": (0, 1),
     "optimizer.final": (0, 1),
     "optimizer.clip": (1e-9, math.inf),
+    "instrument.photons": (1, 1e18),
+    "instrument.oversampling": (1, 16),
+    "rounds.batches": (1, math.inf),
+    "rounds.patterns": (1, 100_000),
     "validation.every_batches": (1, math.inf),
     "validation.images": (1, 10_000),
     "validation.alpha": (0, math.inf),

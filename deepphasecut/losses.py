@@ -7,7 +7,8 @@ which keeps the paper's balance between them and makes κ and ρ independent of 
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.operators import Fourier, Operator, energy
+from deepphasecut.physics.detection import Detector
+from deepphasecut.physics.operators import Fourier, energy
 
 
 def phasecut(operator: Fourier, field: Tensor) -> Tensor:
@@ -21,9 +22,10 @@ def image_cycle(x: Tensor, recovered: Tensor) -> Tensor:
     return _squared_norm(x.abs() - recovered.abs()) / x[0].numel()
 
 
-def measurement_cycle(operator: Operator, b: Tensor, image: Tensor) -> Tensor:
-    """Return ‖b − |A image|‖²: the last term of equation 29."""
-    return _squared_norm(b - operator(image).abs()) / operator.pixels
+def measurement_cycle(detector: Detector, b: Tensor, image: Tensor) -> Tensor:
+    """Return ‖b − |A image|‖² over the measured pixels: the last term of equation 29."""
+    errors = torch.where(b.isnan(), 0, b.clamp_min(0) - detector.magnitudes(image))
+    return _squared_norm(errors) / image[0].numel()
 
 
 def adversarial(fake_scores: Tensor) -> Tensor:

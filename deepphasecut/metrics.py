@@ -8,8 +8,8 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from deepphasecut.physics.ambiguities import align
-from deepphasecut.physics.operators import Fourier, per_image
-from deepphasecut.physics.problem import Problem
+from deepphasecut.physics.detection import Detector
+from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.registration import distance, register
 
 PSNR_CAP = 40.0
@@ -18,38 +18,42 @@ SCORES = ("psnr_raw", "psnr_aligned", "ssim_raw", "ssim_aligned", "error", "phas
 _BORDER = 5  # of SSIM's 11-pixel Gaussian window
 
 
-def score_batch(images: Tensor, truths: Tensor) -> dict[str, Tensor]:
-    """Score tensors whose first axis is the batch."""
+def score_batch(images: Tensor, truths: Tensor, channels: int = 1) -> dict[str, Tensor]:
+    """Score tensors whose first axis is the batch. A picture is so many `channels`, in neighbouring rows."""
     scores = {}
     with torch.autocast(images.device.type, enabled=False):
-        for kind, found in (("raw", images), ("aligned", align(images, truths))):
+        peak = truths.abs().reshape(len(truths) // channels, -1).amax(1).repeat_interleave(channels)
+        peak = per_image(torch.where(peak > 0, peak, 1), truths)
+        for kind, found in (("raw", images), ("aligned", align(images, truths, channels))):
             wanted = truths
             if found.is_complex() or wanted.is_complex():
                 found, wanted = found.abs(), wanted.abs()
-            peak = _peak(wanted)
             found, wanted = found / peak, (wanted / peak).to(torch.result_type(found, peak))
-            scores[f"psnr_{kind}"] = -10 * (found - wanted).square().flatten(1).mean(1).log10()
-            scores[f"ssim_{kind}"] = _ssim(found, wanted)
-        scores["error"], scores["phase_error"] = _errors(images, truths)
+            squares = (found - wanted).square().reshape(len(truths) // channels, -1)
+            scores[f"psnr_{kind}"] = -10 * squares.mean(1).log10()
+            scores[f"ssim_{kind}"] = _ssim(found, wanted).view(-1, channels).mean(1)
+        dtype = torch.result_type(images, truths)
+        scores["error"], scores["phase_error"] = _errors(
+            images.to(dtype) / peak, truths.to(dtype) / peak, channels
+        )
     return {name: scores[name] for name in SCORES}
 
 
-def _errors(images: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+def merit_of(name: str, score: float) -> float:
+    """Return what is better when higher."""
+    return -score if name.endswith("residual") else score
+
+
+def _errors(images: Tensor, truths: Tensor, channels: int) -> tuple[Tensor, Tensor]:
     """Return ‖x − t‖ / ‖t‖ and √(Σ |t| ∠(x t̄)² / Σ |t|), for the registered image x and its truth t."""
-    dtype, peak = torch.result_type(images, truths), _peak(truths)
-    images, truths = images.to(dtype) / peak, truths.to(dtype) / peak
-    registered, weights = register(images, truths), truths.abs().flatten(1)
-    angles = (registered * truths.conj()).angle()
+    registered = register(images, truths, channels=channels).reshape(len(truths) // channels, -1)
+    truths = truths.reshape(registered.shape)
+    angles, weights = (registered * truths.conj()).angle(), truths.abs()
     # A zero has no phase, and counts as a random one: a blank image must not score as perfect.
-    squares = torch.where(registered == 0, math.pi**2 / 3, angles.square()).flatten(1)
+    squares = torch.where(registered == 0, math.pi**2 / 3, angles.square())
     error = distance(registered, truths)
     error = torch.where(weights.any(1) | (error == 0), error, math.inf)
     return error, ((weights * squares).sum(1) / weights.sum(1).clamp_min(1)).sqrt()
-
-
-def _peak(truths: Tensor) -> Tensor:
-    peak = per_image(truths.abs().flatten(1).amax(1), truths)
-    return torch.where(peak > 0, peak, 1)
 
 
 def _ssim(images: Tensor, truths: Tensor) -> Tensor:
@@ -66,20 +70,28 @@ def _ssim(images: Tensor, truths: Tensor) -> Tensor:
 class Quality(Metric):
     """Means over images: of the scores where there is a truth, and of the residual where `b` is given.
 
-    `capped` is the share of images that reach the cap when aligned.
+    `capped` is the share of images that reach the cap when aligned. `free_residual` is on pixels of `b` that
+    were kept from the method.
     """
 
     full_state_update = False
     sums: Tensor
     counts: Tensor
-    NAMES = (*SCORES, "capped", "residual")
+    NAMES = (*SCORES, "capped", "residual", "free_residual")
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         for state in ("sums", "counts"):
             self.add_state(state, torch.zeros(len(self.NAMES), dtype=torch.float64), dist_reduce_fx="sum")
 
-    def update(self, images: Tensor, truths: Tensor | None, b: Tensor | None = None) -> None:
+    def update(
+        self,
+        images: Tensor,
+        truths: Tensor | None,
+        b: Tensor | None = None,
+        detector: Detector | None = None,
+        free: Tensor | None = None,
+    ) -> None:
         if not len(images):
             return
         values = {}
@@ -88,9 +100,8 @@ class Quality(Metric):
             values = {name: each.clamp_max(PSNR_CAP) for name, each in score_batch(images, truths).items()}
             values["capped"] = values["psnr_aligned"] == PSNR_CAP
         if b is not None:
-            values["residual"] = Problem.of(Fourier(images.shape[1:], b.shape[1:]), "complex", b).residual(
-                images
-            )
+            detector = detector or Detector(tuple(images.shape[1:]), tuple(b.shape[1:]))
+            values |= detector.residuals(images, b, free)
         for name, each in values.items():
             self.sums[self.NAMES.index(name)] += each.sum()
             self.counts[self.NAMES.index(name)] += len(each)

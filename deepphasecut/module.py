@@ -1,7 +1,9 @@
 """The LightningModule that trains either model on unpaired batches: equations 22 to 36."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -11,36 +13,62 @@ from torch import Tensor, nn
 
 from deepphasecut import losses
 from deepphasecut.api.reconstruction import reconstruct
+from deepphasecut.api.trials import reconstructed
 from deepphasecut.config import Config
 from deepphasecut.datamodules.batches import Batch, HeldOut
 from deepphasecut.metrics import Quality
-from deepphasecut.networks import MODELS, UnrolledGenerators
+from deepphasecut.networks import MODELS, UnrolledGenerators, weights
 from deepphasecut.networks.channels import CHANNELS_LAST
 from deepphasecut.networks.generators import Estimate
 from deepphasecut.networks.patchgan import PatchGAN
 from deepphasecut.optimizer import OrthogonalAdam
 from deepphasecut.physics.ambiguities import align
-from deepphasecut.physics.operators import Fourier
-from deepphasecut.physics.problem import Constraint, Problem
+from deepphasecut.physics.problem import Constraint
 from deepphasecut.physics.projections import project_magnitude
-from deepphasecut.runtime.errors import DivergedError
+from deepphasecut.runtime.errors import DivergedError, InputError
+from deepphasecut.runtime.models import KEY
 
 SHARES_EVERY = 50
 """Batches between measurements of each loss's gradient, which cost a backward pass for each loss."""
+LOSSES = ("phasecut", "cycle", "adversarial", "denoising")
 MOST_SKIPS = 40
 """A run stops after about this many batches in a row with a non-finite gradient."""
 
 
+Loss = Callable[[Batch, Estimate, Estimate], Tensor]
+"""Takes a batch, and the estimates from its `b` and from its `b_of_x`."""
+
+
 class DeepPhaseCut(LightningModule):
-    def __init__(self, config: Config, constraint: Constraint, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self,
+        config: Config | Mapping[str, Any],
+        constraint: Constraint,
+        shape: tuple[int, ...],
+        denoiser: nn.Module | None = None,
+        extra_losses: Mapping[str, Loss] | None = None,
+        initialize: bool = True,
+    ) -> None:
+        """Make the networks, with the weights of `config.init` unless a checkpoint's are to follow.
+
+        `denoiser` is a network of (x, sigma) for the unrolled model. `extra_losses` join the generators'.
+        """
         super().__init__()
         self.automatic_optimization = False
-        self.config = config
-        self.operator = Fourier(shape)
+        self.config = config = config if isinstance(config, Config) else Config.of(config)
+        self.extra_losses, options = dict(extra_losses or {}), config.denoiser_options
+        if denoiser is not None:
+            if config.model != "unrolled":
+                raise InputError("denoiser= needs the unrolled model: the paper's has none.")
+            options["denoiser"] = denoiser
+        if taken := self.extra_losses.keys() & {*LOSSES, "discriminators"}:
+            raise InputError(f"An extra loss can't be called {min(taken)!r}, as one of the model's own is.")
         self.generators = MODELS[config.model](
-            constraint, shape, config.network.width, config.network.generators, **config.denoiser_options
+            constraint, tuple(shape), config.network.width, config.network.generators, **options
         )
         self.generators.simulated, self.generators.upright = config.simulated, config.upright
+        if config.init and initialize:
+            weights.initialize(self.generators, config.init)
         self.discriminators = nn.ModuleList(
             PatchGAN(config.network.discriminator_width, len(shape)) for _ in range(2)
         )
@@ -82,16 +110,17 @@ class DeepPhaseCut(LightningModule):
         logged |= {f"loss/{name}": term.detach() for name, term in terms.items()} | self.verdicts
         means = self.trainer.strategy.reduce(torch.stack(list(logged.values()))).tolist()
         self.record(dict(zip(logged, means, strict=True), learning_rate=rate))
+        self.trainer.callback_metrics.update(zip(logged, torch.tensor(means), strict=True))
 
     def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
         """Return the estimates from the real measurements and from |A x|, made in one pass."""
-        both = self.generators(torch.cat([batch.b, batch.b_of_x]), seed=self.batches)
+        both = self.generators(torch.cat([batch.b, batch.b_of_x]), self.batches, batch.detector)
         measured, synthetic = zip(*(part.chunk(2) for part in both), strict=True)
         return Estimate(*measured), Estimate(*synthetic)
 
     def generator_losses(self, batch: Batch, measured: Estimate, synthetic: Estimate) -> dict[str, Tensor]:
         """Return the weighted terms of equation 34."""
-        weights, operator = self.config.loss, self.operator
+        weights, operator = self.config.loss, batch.detector.operator(batch.b)
         x = align(batch.x, synthetic.rough.detach()) if weights.robust else batch.x
 
         def mean(errors: Tensor) -> Tensor:
@@ -101,7 +130,7 @@ class DeepPhaseCut(LightningModule):
         cycle = (
             losses.image_cycle(x, synthetic.image)
             + losses.image_cycle(x, synthetic.rough)
-            + losses.measurement_cycle(operator, batch.b, measured.image)
+            + losses.measurement_cycle(batch.detector, batch.b, measured.image)
         )
         phi, psi = self.discriminators
         adversarial = losses.adversarial(phi(measured.rough)) + losses.adversarial(psi(measured.image))
@@ -111,11 +140,15 @@ class DeepPhaseCut(LightningModule):
             "adversarial": weights.adversarial * adversarial.mean(),
         }
         if weights.denoising and isinstance(self.generators, UnrolledGenerators):
-            pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile)
+            masked = self.config.instrument.mask or self.config.measurements
+            unseen = partial(batch.detector.unseen, batch.b[0]) if masked else None
+            pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile, unseen)
             terms["denoising"] = weights.denoising * mean(
                 torch.cat([losses.denoising(*pair) for pair in pairs])
             )
-        return terms
+        return terms | {
+            name: loss(batch, measured, synthetic).mean() for name, loss in self.extra_losses.items()
+        }
 
     def discriminator_loss(self, batch: Batch, measured: Estimate) -> Tensor:
         """Return the sum of equations 30 and 31, and note the mean verdicts."""
@@ -189,26 +222,30 @@ class DeepPhaseCut(LightningModule):
     def test_step(self, batch: HeldOut, _: int) -> dict[str, Tensor]:
         return self.evaluate(batch, starts=None)
 
+    def predict_step(self, batch: HeldOut | Tensor | Sequence[Tensor], _: int) -> Tensor:
+        """Return the objects of a data module's patterns, or of a loader's magnitudes."""
+        with torch.autocast(self.device.type, enabled=False):
+            if isinstance(batch, HeldOut):
+                return reconstructed(batch.b, self.generators, batch.detector).image
+            b = batch if isinstance(batch, Tensor) else batch[0]
+            shape = [round(side / self.config.instrument.oversampling) for side in b.shape[1:]]
+            return reconstruct(b, self.generators, shape=shape, blur=self.config.instrument.blur).image
+
     def evaluate(self, batch: HeldOut, starts: int | None) -> dict[str, Tensor]:
         """Score what `reconstruct` gives as H's image, and z's image for its phase as G's."""
-        images = dict.fromkeys(self.quality, batch.b)
-        if len(batch.b) and isinstance(self.generators, UnrolledGenerators):
+        b, truth, detector, free = batch
+        images = dict.fromkeys(self.quality, b)
+        if len(b) and isinstance(self.generators, UnrolledGenerators):
             with torch.autocast(self.device.type, enabled=False):
-                x = reconstruct(
-                    batch.b, self.generators, shape=self.operator.shape, origin="corner", starts=starts
-                ).image
-                problem = Problem.of(
-                    Fourier(x.shape[1:], real=not x.is_complex()), self.generators.constraint, batch.b
-                )
-                images = {
-                    "G": problem.operator.extract(project_magnitude(problem, problem.operator.embed(x))),
-                    "H": x,
-                }
-        elif len(batch.b):  # A rank may have no share of the last batch.
-            estimate = self.generators(batch.b)
+                x = reconstructed(b, self.generators, detector, free, starts=starts).image
+                problem = self.generators.pose(b, detector).given(free=free)
+                field = project_magnitude(problem, problem.operator.embed(x))
+                images = {"G": problem.operator.extract(field), "H": x}
+        elif len(b):  # A rank may have no share of the last batch.
+            estimate = self.generators(b)
             images = {"G": estimate.rough, "H": estimate.image}
         for name, image in images.items():
-            self.quality[name].update(image, batch.x, batch.b)  # type: ignore[operator]
+            self.quality[name].update(image, truth, b, detector, free)  # type: ignore[operator]
         return images
 
     def on_validation_epoch_end(self) -> None:
@@ -218,14 +255,13 @@ class DeepPhaseCut(LightningModule):
         self.record_quality("test")
 
     def record_quality(self, split: str) -> None:
+        """Log through Lightning, for its callbacks and for what `validate` and `test` return."""
+        scores: dict[str, float] = {}
         for name, metric in cast(dict[str, Quality], self.quality).items():
-            self.record({f"{split}/{score}/{name}": value for score, value in metric.compute().items()})
+            scores |= {f"{split}/{score}/{name}": float(value) for score, value in metric.compute().items()}
             metric.reset()
-
-    @property
-    def headline(self) -> str:
-        """The validation score that ranks checkpoints: recorded measurements have only their residual."""
-        return "residual" if self.config.measurements else "psnr_aligned"
+        self.latest |= scores
+        self.log_dict(scores | {"step": float(self.batches)}, sync_dist=True, reduce_fx="max")
 
     def record(self, values: Mapping[str, Tensor | float]) -> None:
         """Send numbers to every logger, against the count of batches."""
@@ -235,7 +271,12 @@ class DeepPhaseCut(LightningModule):
             logger.log_metrics(numbers, step=self.batches)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(batches=self.batches, skips=self.skips)
+        # `save_hyperparameters` would send the settings to the loggers too, with their paths.
+        model = weights.described(self.generators)
+        arguments = {"config": asdict(self.config), "initialize": False}
+        arguments |= {name: model[name] for name in ("constraint", "shape")}
+        checkpoint.update({KEY: model, "hyper_parameters": arguments}, batches=self.batches, skips=self.skips)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.batches, self.skips = checkpoint["batches"], checkpoint["skips"]
+        self.generators.simulated |= checkpoint.get(KEY, {}).get("simulated", False)

@@ -38,7 +38,7 @@ def test_measure_is_the_padded_magnitude(rng):
 
 
 def test_a_short_run_beats_the_untrained_model_and_hio_under_noise(trained, make_data):
-    b, x = make_data("--validation.images=8").held_out("test")
+    b, x, *_ = make_data("--validation.images=8").held_out("test")
     model = dpc.load(trained)
     untrained = type(model)(model.constraint, model.shape, model.width)
     learned, *others = (

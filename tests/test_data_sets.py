@@ -283,7 +283,7 @@ def test_recorded_measurements_read_alike_in_any_unit_centred_or_not(make_data, 
         make_data(f"--measurements={path}") for path in (tmp_path / "b.npy", pictures / "centred.npy")
     )
     assert plain.shape == (48, 48)
-    held_out, truth = plain.held_out("test")
+    held_out, truth, *_ = plain.held_out("test")
     assert truth is None
     np.testing.assert_allclose(held_out[0] / held_out.max(), b[-1] / b[-1].max(), atol=1e-6)
     drawn = plain.measured(plain.draw(0)).b
@@ -293,7 +293,11 @@ def test_recorded_measurements_read_alike_in_any_unit_centred_or_not(make_data, 
 
 @pytest.mark.parametrize(
     ("b", "cause"),
-    [(-np.ones((4, 64, 64)), "negative"), (np.ones((2, 64, 64)), "takes 3"), (np.ones((4, 65, 64)), "twice")],
+    [
+        (-np.full((4, 64, 64), 0.5), "frame 0: it is"),
+        (dpc.measure(np.stack([np.tri(32)] * 2)), "takes 3"),
+        (dpc.measure(np.stack([np.tri(20)] * 4)), "20×20, but must be from 32"),
+    ],
 )
 def test_bad_recordings_are_named(make_data, pictures, tmp_path, b, cause):
     np.save(tmp_path / "b.npy", b)

@@ -152,7 +152,7 @@ def test_float16_trains_with_a_scaler_that_is_resumed(tiny, tmp_path, model):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_only_convolutions_run_in_half_precision(trained, make_data, dtype):
-    b, x = make_data().held_out("test")
+    b, x, *_ = make_data().held_out("test")
     model = load(trained)
     noisy, sigma = x + 0.03 * torch.randn_like(x), torch.full((len(x),), 0.03)
     with torch.autocast("cpu", dtype):

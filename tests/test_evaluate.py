@@ -37,7 +37,7 @@ def test_a_run_is_scored_as_a_user_would_and_no_result_is_written_over(trained, 
     run = shutil.copytree(trained, tmp_path / "run")
     assert main(["evaluate", f"--run={run}", *QUICK]) == 0
     out = run / "evaluation-1"
-    b, x = make_data().held_out("test")
+    b, x, *_ = make_data().held_out("test")
     result = dpc.reconstruct(b, dpc.load(run))
     expected = dpc.score(result.image, x) | {"estimated_error": result.error}
     found = [row for row in rows(out / "images.csv") if (row["alpha"], row["method"]) == ("3.0", "model")]

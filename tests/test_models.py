@@ -33,7 +33,7 @@ def test_each_shipped_model_is_small_and_beats_an_untrained_one_and_hio(
     if data := {"mri": "fastmri", "particles": "beads"}.get(name):
         simulators.write(data, tmp_path, files=4, seed=7)  # Training's files are of seed 0.
         options = [f"--data={data}", f"--data_dir={tmp_path}"]
-    b, x = make_data("--validation.images=6", *options).held_out("test")
+    b, x, *_ = make_data("--validation.images=6", *options).held_out("test")
     model = dpc.load(name)
     assert (model.constraint, model.simulated) == (constraint, name != "photos")
     assert (Path(dpc.__file__).parent / "shipped" / f"{name}.safetensors").stat().st_size < 5e6

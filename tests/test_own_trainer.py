@@ -1,20 +1,27 @@
 """Training from Python: `Config`, and the module and the data under a Trainer that is the user's own."""
 
 import copy
+import csv
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
 from test_distributed import start
 from test_module import flat, module_for
+from torch.utils.data import DataLoader, TensorDataset
 
+import deepphasecut as dpc
 from deepphasecut.cli.train import parse
 from deepphasecut.config import DATA_SETS, MODELS, BatchConfig, Config, LossConfig
+from deepphasecut.module import DeepPhaseCut
 from deepphasecut.runtime.errors import InputError
 
 SMALL = ["--size=32", "--optimizer.lr=1e-3", "--optimizer.warmup=0", "--optimizer.decay=1"]
@@ -67,9 +74,10 @@ def test_config_is_the_recipe_of_the_command():
     config = Config()
     assert (config.batch.alpha, config.batch.denoised, config.loss.denoising) == ((0.5, 4.5), 12, 2)
     assert (Config(data="fastmri").loss.kappa, Config(data="celeba", model="paper").epochs) == (0.5, 45)
-    for data in DATA_SETS:
+    for data in set(DATA_SETS) - {"patterns"}:
         for model in ["unrolled"] if data == "crystals" else MODELS:
             assert Config(data, model=model) == parse([f"--data={data}", f"--model={model}"])
+    assert Config(measurements="b", init="mri") == parse(["--measurements=b", "--init=mri"])
 
 
 def test_what_the_caller_gives_overrides_the_recipe_and_nothing_else_does():
@@ -160,3 +168,49 @@ def test_training_imports_without_the_names_that_windows_lacks():
     )
     job = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "InputError: The cache of data sets needs POSIX" in job.stderr
+
+
+def test_lightnings_callbacks_and_stages_see_the_scores(make_data, tmp_path):
+    data, score = make_data(*SMALL, "--steps=1", "--validation.images=1"), "val/psnr_aligned/H"
+    module, best = module_for(data), ModelCheckpoint(tmp_path / "best", monitor=score, mode="max")
+    early = EarlyStopping(score, mode="max", min_delta=100, patience=1)
+    logger = CSVLogger(tmp_path)
+    trainer = Trainer(max_epochs=9, callbacks=[best, early], **QUIET | {"logger": logger})
+    trainer.fit(module, data)
+    assert module.batches == 2
+    with Path(logger.log_dir, "metrics.csv").open() as file:
+        assert [row["step"] for row in csv.DictReader(file) if row[score]] == ["1", "2"]
+
+    again = DeepPhaseCut.load_from_checkpoint(best.best_model_path)
+    assert again.config == data.config
+    trainer = Trainer(enable_checkpointing=False, **QUIET)
+    assert trainer.validate(again, data, verbose=False)[0][score] == pytest.approx(best.best_model_score)
+    (scores,), (images,) = trainer.test(again, data, verbose=False), trainer.predict(again, data)
+    b, x, *_ = data.held_out("test")
+    assert scores["test/psnr_aligned/H"] == pytest.approx(float(dpc.score(images, x)["psnr_aligned"]))
+
+    dpc.save(again, tmp_path / "mine.safetensors")
+    models = [dpc.load(path) for path in (best.best_model_path, tmp_path / "mine.safetensors")]
+    assert all(torch.equal(flat(model), flat(again.generators)) for model in models)
+    with warnings.catch_warnings(action="ignore"):  # Lightning suggests workers.
+        (own,) = trainer.predict(again, DataLoader(TensorDataset(b)))
+    assert torch.equal(own, dpc.reconstruct(b, models[0]).image)
+
+
+def test_a_checkpoint_that_holds_code_is_refused_and_not_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save({"state_dict": {}, "extra": Trap()}, tmp_path / "trap.ckpt")
+    with pytest.raises(InputError, match="could run code"):
+        dpc.load(tmp_path / "trap.ckpt")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_save_refuses_what_load_could_not_read(tmp_path):
+    with pytest.raises(InputError, match=r"ends in \.safetensors"):
+        dpc.save(dpc.load("photos"), tmp_path / "last.ckpt")
+    with pytest.raises(InputError, match="not Linear"):
+        dpc.save(torch.nn.Linear(1, 1), tmp_path / "mine.safetensors")
+    assert not any(tmp_path.iterdir())

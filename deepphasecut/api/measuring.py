@@ -1,6 +1,7 @@
 """Simulated measurements of given objects."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +14,18 @@ from deepphasecut.api.arrays import (
     finite,
     like,
     object_shape,
+    pattern_of,
+    to_blur,
+    to_flags,
     to_masks,
     to_matrix,
+    to_numbers,
     to_tensor,
 )
+from deepphasecut.api.colour import Channels
+from deepphasecut.physics.detection import Detector
 from deepphasecut.physics.noise import gaussian_noise, poisson_noise, shot_noise
-from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator
+from deepphasecut.physics.operators import CodedDiffraction, Matrix, Operator
 from deepphasecut.runtime.errors import InputError
 
 
@@ -26,62 +33,93 @@ def measure(
     x: Array,
     *,
     alpha: float | None = None,
-    photons: float | None = None,
+    photons: float | Sequence[float] | None = None,
     sigma: float | None = None,
     masks: Array | None = None,
     matrix: Array | None = None,
     shape: Sequence[int] | int | None = None,
+    oversampling: float | Sequence[float] | None = None,
+    blur: Sequence[float] | None = None,
+    valid: Array | None = None,
+    channel_axis: int | None = None,
     seed: int | None = None,
 ) -> Array:
     """Return b = |F pad(x)|, |F(masks · x)| or |matrix @ x|, with at most one kind of noise.
 
+    Gradients pass from b to x, as if there were no noise.
+
     Args:
         x: Objects, real or complex. Leading axes are a batch.
         alpha: prDeep's shot noise, for images in [0, 1]. 8-bit and 16-bit ones count by their white.
-        photons: The expected Poisson count of each pattern.
+        photons: The expected Poisson count of each pattern, or a range from which each draws its own.
         sigma: Gaussian noise on the intensities.
         masks: (K, *shape), for coded diffraction.
         matrix: (measurements, pixels), in place of the Fourier transform.
         shape: The object's size, which is needed for a batch in 1-D and for 3-D.
+        oversampling: The pattern's size over the object's, for all axes or for each. By default 2.
+        blur: The share of the intensity that partial coherence or the detector spreads, and how many pixels.
+        valid: True where b is measured. Elsewhere it is 0, and its photons are lost.
+        channel_axis: That of a colour picture. b has its channels there too.
         seed: Fixes the noise. Without it each call draws new noise.
     """
-    given = {"alpha": alpha, "photons": photons, "sigma": sigma}
+    given: dict[str, Any] = {"alpha": alpha, "photons": photons, "sigma": sigma}
     levels = {name: level for name, level in given.items() if level is not None}
     if len(levels) > 1:
         raise InputError(f"Give one kind of noise, not {' and '.join(levels)}.")
-    for name, level in levels.items():
-        check_level(name, level)
-    if photons == 0:
+    for name in levels.keys() - {"photons"}:
+        check_level(name, levels[name])
+    counts = () if photons is None else to_numbers("photons", photons, {1, 2}, "a number, or a range of two")
+    if 0 in counts:
         raise InputError("photons must be more than 0. Leave it out for a noiseless pattern.")
     check_count("seed", seed, least=0)
 
-    objects = finite("x", to_tensor("x", x))
-    operator: Operator
-    if matrix is not None:
-        if masks is not None:
-            raise InputError("Give masks or matrix, not both.")
-        operator = Matrix(*to_matrix(matrix, objects, shape))
-        object_shape("x", objects, operator.shape)
-    elif masks is None:
-        operator = Fourier(object_shape("x", objects, shape))
+    objects, channels = finite("x", to_tensor("x", x, gradients=True)), None
+    if channel_axis is not None:
+        channels = Channels("x", objects, channel_axis, shape, masks is None and matrix is None)
+        objects = channels.to_the_batch(objects)
+    if masks is None and matrix is None:
+        sides = object_shape("x", objects, shape)
+        pattern = pattern_of(sides, 2 if oversampling is None else oversampling)
+        spread = None if blur is None else to_blur(blur, len(sides))
+        b = Detector(sides, pattern, blur=spread).magnitudes(objects)
+    elif not (oversampling is None and blur is None):
+        raise InputError("oversampling and blur are for plain Fourier magnitudes, not for masks or a matrix.")
     else:
+        operator = _system(objects, masks, matrix, shape)
+        b, pattern = operator(objects).abs(), operator.pattern
+
+    generator, noisy = torch.Generator(b.device), b.detach()
+    generator.seed() if seed is None else generator.manual_seed(int(seed))
+    if counts:
+        axes = len(pattern) - (masks is not None)  # Each mask has its own pattern.
+        noisy = poisson_noise(noisy, counts, tuple(range(-axes, 0)), generator)
+    elif alpha or sigma:
+        normal = torch.empty_like(noisy).normal_(generator=generator)
+        noisy = (
+            shot_noise(noisy, alpha * _white(x, objects), normal)
+            if alpha
+            else gaussian_noise(noisy, sigma or 0, normal)
+        )
+    b = noisy + (b - b.detach()) if b.requires_grad else noisy
+    if valid is not None:
+        valid = channels.beside("valid", valid) if channels else valid
+        b = b * to_flags("valid", valid, b.shape[: -len(pattern)], pattern, b).view(b.shape)
+    return like(x, channels.back(b) if channels else b)
+
+
+def _system(
+    objects: Tensor, masks: Array | None, matrix: Array | None, shape: Sequence[int] | int | None
+) -> Operator:
+    operator: Operator
+    if matrix is None:
         operator = CodedDiffraction(to_masks(masks, objects))
         object_shape("masks", operator.masks, shape)
-        object_shape("x", objects, operator.shape)
-    b = operator(objects).abs()
-
-    generator = torch.Generator(b.device)
-    generator.seed() if seed is None else generator.manual_seed(int(seed))
-    if photons is not None:
-        b = poisson_noise(b, photons, operator.axes[-len(operator.pattern) :], generator)
-    elif alpha or sigma:
-        normal = torch.empty_like(b).normal_(generator=generator)
-        b = (
-            shot_noise(b, alpha * _white(x, objects), normal)
-            if alpha
-            else gaussian_noise(b, levels["sigma"], normal)
-        )
-    return like(x, b)
+    elif masks is None:
+        operator = Matrix(*to_matrix(matrix, objects, shape))
+    else:
+        raise InputError("Give masks or matrix, not both.")
+    object_shape("x", objects, operator.shape)
+    return operator
 
 
 def _white(x: Array, objects: Tensor) -> float:

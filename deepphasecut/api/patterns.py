@@ -1,6 +1,5 @@
 """The user's measurement, checked and brought to one form."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,24 +11,29 @@ from torch import Tensor
 from deepphasecut.api.arrays import (
     Array,
     check_not_colour,
+    check_pixels,
     finite,
     object_shape,
+    to_blur,
+    to_flags,
     to_masks,
     to_matrix,
+    to_numbers,
+    to_rows,
     to_shape,
     to_tensor,
 )
 from deepphasecut.physics.ambiguities import shift
 from deepphasecut.physics.centres import in_corner
-from deepphasecut.physics.operators import CodedDiffraction, Fourier, Matrix, Operator, energy, per_image
+from deepphasecut.physics.detection import known_blur
+from deepphasecut.physics.off_centre import fourier
+from deepphasecut.physics.operators import CodedDiffraction, Matrix, Operator, energy, per_image
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.supports import bounds, fullest_window
 from deepphasecut.runtime.errors import InputError, check_choice
 from deepphasecut.search.pipeline import in_units, on_objects
 from deepphasecut.search.result import Result
 
-MOST_PIXELS = 2**27
-"""The largest measurement of one object: 512³, or about 11,500²."""
 KINDS = ("amplitude", "intensity")
 ORIGINS = ("corner", "middle")
 Shape = tuple[int, ...]
@@ -62,13 +66,17 @@ class Patterns:
         matrix: Array | None = None,
         object_magnitude: Array | None = None,
         kind: str = "amplitude",
-        origin: str | None = None,
+        origin: str | Sequence[float] | None = None,
+        blur: Sequence[float] | None = None,
+        init: Array | None = None,
     ) -> Self:
         check_choice("kind", kind, KINDS)
-        if origin is not None:
+        if origin is not None and matrix is not None:
+            raise InputError("origin= is for Fourier magnitudes. A matrix's rows have no zero frequency.")
+        if blur is not None and not (masks is None and matrix is None):
+            raise InputError("blur= is for plain Fourier magnitudes.")
+        if isinstance(origin, str) or (origin is not None and masks is not None):
             check_choice("origin", origin, ORIGINS)
-            if matrix is not None:
-                raise InputError("origin= is for Fourier magnitudes. A matrix's rows have no zero frequency.")
         if unknown := isinstance(support, str):
             check_choice("support", support, ["auto"])
             if not (masks is None and matrix is None and object_magnitude is None):
@@ -92,11 +100,10 @@ class Patterns:
         else:
             system = None if masks is None else to_masks(masks, values)
             frame, pattern = _geometry(values, shape, system)
-        if math.prod(pattern) > MOST_PIXELS:
-            raise InputError(f"A pattern of shape {pattern} is past the limit of {MOST_PIXELS:,} pixels.")
+        check_pixels(pattern)
         batch = tuple(values.shape[: -len(pattern)])
 
-        measured = None if valid is None else _flags("valid", valid, batch, pattern, values)
+        measured = None if valid is None else to_flags("valid", valid, batch, pattern, values)
         values = values.reshape(-1, *pattern)
         if measured is not None:
             values = torch.where(measured, values, 0)
@@ -111,22 +118,25 @@ class Patterns:
             )
         scale = values.flatten(1).amax(1).clamp_min(0)
         values = values / per_image(torch.where(scale > 0, scale, 1), values)
+        between: Sequence[float] = ()
         if matrix is None:
             # Masks scatter the light, so the brightness of their patterns shows nothing.
-            offsets = _to_the_corner(values, len(frame), origin or (None if masks is None else "corner"))
+            origin = "corner" if origin is None and masks is not None else origin
+            offsets, between = _to_the_corner(values, len(frame), origin)
             if offsets.any():
                 values, measured = (
                     shift(values, offsets),
                     None if measured is None else shift(measured, offsets),
                 )
 
-        inside = None if support is None else _flags("support", support, batch, frame, values)
+        inside = None if support is None else to_flags("support", support, batch, frame, values)
         box, peak = tuple(slice(0, side) for side in frame), values.new_ones(())
         if system is None:
             if inside is not None and object_magnitude is None:
                 box = bounds(inside.any(0))
                 inside = inside[(slice(None), *box)]
-            operator = Fourier(pattern if unknown else [part.stop - part.start for part in box], pattern)
+            sides = pattern if unknown else [part.stop - part.start for part in box]
+            operator = fourier(sides, pattern, False, between, values)
         else:
             peak = system.abs().max()
             if peak == 0:
@@ -139,12 +149,21 @@ class Patterns:
             moduli = finite("object_magnitude", to_tensor("object_magnitude", object_magnitude))
             if moduli.is_complex() or (moduli < 0).any():
                 raise InputError("object_magnitude is complex or negative, but must be abs(x).")
-            moduli = _rows("object_magnitude", moduli.to(values), batch, frame)
+            moduli = to_rows("object_magnitude", moduli.to(values), batch, frame)
             moduli = peak * moduli / per_image(torch.where(scale > 0, scale, 1), moduli)
         inside = None if inside is None or inside.all() else inside
         problem = replace(
             Problem.of(operator, "complex", values, measured), support=inside, object_magnitude=moduli
         )
+        if blur is not None:
+            problem = known_blur(problem, to_blur(blur, len(frame)))
+        if init is not None:
+            guess = to_rows("init", finite("init", to_tensor("init", init)).to(values.device), batch, frame)
+            guess = guess[(slice(None), *box)]
+            guess = guess / per_image(guess.abs().flatten(1).amax(1), guess)
+            if not guess.isfinite().all():
+                raise InputError("init is blank for some object. Leave it out to start at random.")
+            problem = replace(problem, guess=guess.to(problem.dtype))
         assumed = shape is None and system is None and not unknown
         return cls(problem, scale, peak, frame, box, batch, unknown, assumed)
 
@@ -170,8 +189,16 @@ class Patterns:
         return on_objects(result, framed)
 
 
-def _to_the_corner(b: Tensor, axes: int, origin: str | None) -> Tensor:
-    """Return the shifts that take each pattern's zero frequency to index 0."""
+def _to_the_corner(
+    b: Tensor, axes: int, origin: str | Sequence[float] | None
+) -> tuple[Tensor, Sequence[float]]:
+    """Return the shifts that take each pattern's zero frequency to index 0, and what is left over."""
+    if not (origin is None or isinstance(origin, str)):
+        place = np.array(to_numbers("origin", origin, {axes}, "'corner', 'middle' or an index on each axis"))
+        if (place >= b.shape[1:]).any():
+            raise InputError(f"origin {origin} lies outside of a pattern of shape {tuple(b.shape[1:])}.")
+        whole = torch.tensor(-place.round(), dtype=torch.long, device=b.device)
+        return whole.expand(len(b), -1), (place - place.round()).tolist()
     offsets = torch.tensor(
         [[-(side // 2) * (b.ndim - 1 - axis <= axes) for axis, side in enumerate(b.shape[1:])]]
     )
@@ -180,7 +207,7 @@ def _to_the_corner(b: Tensor, axes: int, origin: str | None) -> Tensor:
         middle = [
             not in_corner(one) and in_corner(np.fft.ifftshift(one)) for one in b.clamp_min(0).cpu().numpy()
         ]
-    return (offsets * torch.tensor(middle)[:, None]).to(b.device)
+    return (offsets * torch.tensor(middle)[:, None]).to(b.device), ()
 
 
 def _geometry(b: Tensor, shape: Sequence[int] | int | None, masks: Tensor | None) -> tuple[Shape, Shape]:
@@ -209,23 +236,3 @@ def _geometry(b: Tensor, shape: Sequence[int] | int | None, masks: Tensor | None
     if len(pattern) < len(sides) or any(outer < inner for inner, outer in zip(sides, pattern, strict=True)):
         raise InputError(f"b has shape {found}, which is too small for an object of shape {sides}.")
     return sides, pattern
-
-
-def _flags(name: str, array: Array, batch: Shape, shape: Shape, beside: Tensor) -> Tensor:
-    flags = to_tensor(name, array).to(beside.device)
-    if not ((flags == 0) | (flags == 1)).all():
-        raise InputError(f"{name} must hold only true and false, or 1 and 0.")
-    flags = _rows(name, flags == 1, batch, shape)
-    if not flags.flatten(1).any(1).all():
-        what, where = ("pattern", "b was measured") if name == "valid" else ("object", "it may be nonzero")
-        raise InputError(f"{name} is false on a whole {what}. It must be true where {where}.")
-    return flags
-
-
-def _rows(name: str, values: Tensor, batch: Shape, shape: Shape) -> Tensor:
-    try:
-        return values.expand(*batch, *shape).reshape(-1, *shape)
-    except RuntimeError as error:
-        raise InputError(
-            f"{name} has shape {tuple(values.shape)}, but must fit {(*batch, *shape)}."
-        ) from error

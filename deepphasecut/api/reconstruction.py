@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import starmap
 from typing import Any
 
-from deepphasecut.api import methods
-from deepphasecut.api.arrays import Array, check_count, check_level, like
+from deepphasecut.api import denoisers, methods
+from deepphasecut.api.arrays import Array, check_count, check_level, like, to_tensor
+from deepphasecut.api.colour import Channels, shared_guess
 from deepphasecut.api.patterns import Patterns
 from deepphasecut.networks import Generators
+from deepphasecut.physics.prior import Denoise
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint
 from deepphasecut.runtime.errors import InputError, check_choice
 from deepphasecut.runtime.hardware import memory
@@ -35,7 +39,11 @@ def reconstruct(
     matrix: Array | None = None,
     object_magnitude: Array | None = None,
     kind: str = "amplitude",
-    origin: str | None = None,
+    origin: str | Sequence[float] | None = None,
+    blur: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+    denoiser: Denoise | None = None,
+    init: Array | None = None,
     iterations: int | None = None,
     starts: int | None = None,
     seed: int = 0,
@@ -60,7 +68,13 @@ def reconstruct(
         matrix: (measurements, pixels), in place of the Fourier transform.
         object_magnitude: |x|, for `gs`.
         kind: "intensity" if `b` holds squared magnitudes, which noise may have made negative.
-        origin: Where zero frequency lies: "corner" (index 0) or "middle". By default the data tell.
+        origin: Where zero frequency lies: "corner" (index 0), "middle", or its index on each axis, which
+            may be between pixels. By default the data tell the corner from the middle.
+        blur: As in `measure`, where it is known. By default the data tell.
+        channel_axis: That of a colour picture's patterns. Its channels get one twin and one shift.
+        denoiser: A function of (x, sigma), as the prior. x is a batch of objects of any size with an RMS of
+            0.5, and sigma has one value for each. x is real unless `constraint` is "complex".
+        init: First guesses of the objects, in any unit. The result takes their twin.
         iterations: The length of the main loop. By default that of the method's protocol.
         starts: How many independent searches make the consensus. By default two, and more where they
             disagree. For a named solver, how many first guesses compete.
@@ -84,15 +98,25 @@ def reconstruct(
     check_count("seed", seed, least=0)
     if constraint is not None:
         check_choice("constraint", constraint, CONSTRAINTS)
-    patterns = Patterns.checked(b, shape, masks, valid, support, matrix, object_magnitude, kind, origin)
+    values, colour = b, None
+    if channel_axis is not None:
+        values = to_tensor("b", b)
+        colour = Channels("b", values, channel_axis, shape, masks is None and matrix is None)
+        beside = {"valid": valid, "support": support, "object_magnitude": object_magnitude, "init": init}
+        valid, support, object_magnitude, init = starmap(colour.beside, beside.items())
+        values = colour.to_the_batch(values)
+    patterns = Patterns.checked(
+        values, shape, masks, valid, support, matrix, object_magnitude, kind, origin, blur, init
+    )
+    denoiser = None if denoiser is None else denoisers.checked(denoiser, constraint == "complex")
     if isinstance(method, Generators):
         constraint = constraint or method.constraint
         method = methods.ready(method, patterns.problem.device)
     elif method is not None:
         check_choice("method", method, SOLVERS)
     problem = patterns.problem.under(constraint or "complex")
-    method = method or methods.choose(problem, options)
-    methods.check_suits(method, problem, options)
+    method = method or methods.choose(problem, options, denoiser)
+    methods.check_suits(method, problem, options, denoiser)
     if method is None and len(problem.operator.shape) == 3:
         constraint = constraint or "complex"  # A crystal's strain is a phase, however weak.
 
@@ -108,11 +132,19 @@ def reconstruct(
         int(seed or 0),
         assumed_shape=patterns.assumed_shape,
         keep_starts=keep_starts,
+        blur=blur is None,
+        denoiser=denoiser,
     )
     if patterns.unknown_support:
         plan = _with_shrinkwrap(plan)
-    result = patterns.restored(solve(problem, plan, copies if named else 2))
-    return mapped(result, lambda values: like(b, values.reshape(patterns.batch + values.shape[1:])))
+    copies = copies if named else 2
+    if colour and init is None:
+        # One search of each channel gives all of them a start, which also saves those that would stall.
+        rough = solve(problem, replace(plan, starts=None if named else 1, persistent=False), copies)
+        problem = replace(problem, guess=shared_guess(rough, colour.count))
+    result = patterns.restored(solve(problem, plan, copies))
+    result = mapped(result, lambda rows: rows.reshape(patterns.batch + rows.shape[1:]))
+    return mapped(colour.restored(result) if colour else result, partial(like, b))
 
 
 def _with_shrinkwrap(plan: Plan) -> Plan:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deepphasecut.cli.train import RECIPES, parse
-from deepphasecut.config import Config
+from deepphasecut.config import DEFAULTS, READING, Config
 from deepphasecut.runtime.errors import InputError, check_choice
 from deepphasecut.runtime.files import LOCK, claimed
 from deepphasecut.training.folder import CONFIG, run_folder, stored_settings
@@ -35,14 +35,16 @@ def main(arguments: Sequence[str]) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("--weights", help="a shipped model or a weights file, in place of the run's")
-    parser.add_argument("--alphas", type=float, nargs="+", default=[0, 1.5, 3], help="default: 0 1.5 3")
+    parser.add_argument(
+        "--alphas", type=float, nargs="+", help="default: the instrument's photons, or 0 1.5 3"
+    )
     parser.add_argument("--solvers", nargs="*", default=PLAIN_SOLVERS, help="default: all that suit")
     parser.add_argument("--images", type=int, default=32, help="the most test images (default: 32)")
     parser.add_argument("--out", type=Path, help="a new folder (default: the next free RUN/evaluation-N)")
     options, rest = parser.parse_known_args(arguments)
     for solver in options.solvers:
         check_choice("solver", solver, PLAIN_SOLVERS)
-    if not all(0 <= alpha < math.inf for alpha in options.alphas):
+    if not all(0 <= alpha < math.inf for alpha in options.alphas or ()):
         raise InputError(f"--alphas must be finite and at least 0, not {options.alphas}.")
     rest = [*rest, f"--validation.images={options.images}"]
     config = parse(rest)
@@ -66,8 +68,9 @@ def main(arguments: Sequence[str]) -> int:
         if folder.name == config.name and (sibling / weights.FILE_NAME).is_file():
             models[path.stem] = weights.load(sibling)
     out = options.out or _free_folder(Path("runs") if options.weights else folder)
+    alphas = list(dict.fromkeys(options.alphas or ())) or (None if config.photons else [0, 1.5, 3])
     with _holding(out):
-        evaluate(config, models, options.solvers, list(dict.fromkeys(options.alphas)), out)
+        evaluate(config, models, options.solvers, alphas, out)
     return 0
 
 
@@ -80,7 +83,13 @@ def _with_the_runs_data(folder: Path, given: Config, options: Sequence[str]) -> 
         kept += ["data", "measurements"]
         if not names & {"--data_dir", "--simulated"}:
             kept.append("data_dir" if stored["data_dir"] else "simulated")
-    return parse([*(f"--{name}={stored[name]}" for name in kept if stored[name]), *options])
+    kept += [name for name in stored if name.startswith("instrument.")]
+    if "measurements" not in kept:
+        kept = [name for name in kept if name.removeprefix("instrument.") not in READING[3:]]
+    given_back = [f"--{name}={stored[name]}" for name in kept if stored[name] != DEFAULTS[name]]
+    return parse(
+        [*given_back, *[f"--init={folder}"] * (stored["data"] == "patterns" and "data" in kept), *options]
+    )
 
 
 def _free_folder(parent: Path) -> Path:

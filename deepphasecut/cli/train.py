@@ -1,6 +1,7 @@
 """`deepphasecut train`: the defaults, then the recipes or a run's own settings, then the user's."""
 
 import gc
+import os
 from argparse import ArgumentError
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -16,6 +17,7 @@ from deepphasecut.training.folder import CONFIG, kept_on_resuming, run_folder, s
 from deepphasecut.training.signals import REQUEUING, Signals
 
 _HELP = ("-h", "--help")
+_CHOOSE_THE_RECIPE = ("data", "data_dir", "simulated", "model", "size", "init", "measurements")
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -23,11 +25,13 @@ def main(arguments: Sequence[str]) -> int:
     signals.catch(*REQUEUING)  # Uncaught, a scheduler's warning would kill the job.
     config = parse(arguments, resuming=True)
     root = data_root(config.data, config.data_dir)
-    if config.data != "photos" and not config.simulated and not root.exists():
+    if config.data not in ("photos", "patterns") and not config.simulated and not root.exists():
         raise unusable(config.data, root, "there is no such folder")
 
     # Seconds of imports, which bad input shouldn't wait for.
     # Their objects last to the end, and searching them for garbage would take over a second more.
+    if os.environ.get("SLURM_PROCID", "0") == os.environ.get("LOCAL_RANK", "0") == "0":
+        print("Loading PyTorch and Lightning.", flush=True)
     gc.disable()
     from deepphasecut.training.run import train
 
@@ -55,8 +59,9 @@ def parse(arguments: Sequence[str], resuming: bool = False) -> Config:
     chosen = _read(parser, experiment, given)
     check_choice("data set", chosen.data, DATA_SETS)  # Before they name files.
     check_choice("model", chosen.model, MODELS)
-    recipe = "crystals" if Config(size=chosen.size).volumes else chosen.data
-    parser.set_defaults(flattened(asdict(Config(data=recipe, model=chosen.model))) | {"data": chosen.data})
+    stated = {option[2:].partition("=")[0] for option in [*experiment, *given]}
+    choices = {name: chosen[name] for name in _CHOOSE_THE_RECIPE if name in stated}
+    parser.set_defaults(flattened(asdict(Config(**choices))))
     if any(argument in _HELP for argument in arguments):
         parser.set_defaults(dict(_read(parser, experiment).items()))
         parser.parse_args(["--help"])
@@ -72,8 +77,7 @@ def parse(arguments: Sequence[str], resuming: bool = False) -> Config:
         return config
     stored = stored_settings(folder)
     if named == stored["experiment"] and named in _recipes():  # Ours may have changed since the run began.
-        experiment = {}
-    stated = {option[2:].partition("=")[0] for option in [*experiment, *given]}
+        experiment, stated = {}, {option[2:].partition("=")[0] for option in given}
     if any(getattr(config, name) != stored[name] for name in stated & {"data", "model"}):
         return config  # Another run's, which the folder will refuse.
     parser.set_defaults(kept_on_resuming(stored, stated) | {"run": config.run})

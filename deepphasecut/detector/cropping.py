@@ -58,7 +58,7 @@ def windowed(exposure: Exposure, settings: Settings) -> tuple[Exposure, Window]:
     crop, bins = (settings.along_axes(name, len(shape)) for name in ("crop", "bin"))
     if crop is not None and (crop > 2 * np.array(shape)).any():
         raise InputError(f"--crop {sides(crop)} is over twice its {sides(shape)} pixels.")
-    if settings.centre is not None and (settings.centre > np.array(shape) - 1).any():
+    if settings.centre is not None and (settings.centre >= np.array(shape)).any():
         raise InputError(f"--centre {settings.centre} lies outside of its {sides(shape)} pixels.")
     whole = Window(crop or shape, bins or (1,) * len(shape), settings.centre)
     if not isinstance(exposure.stored, Scan):

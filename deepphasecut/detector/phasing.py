@@ -42,14 +42,14 @@ def phase(prepared: Prepared, setup: Setup, rescue: Callable[[Phased], None] | N
         plan = replace(plan, constraint="complex")
     patterns = _posed(prepared, setup)
     best = BestSoFar(patterns.problem)
-    plan = replace(plan, init=setup.init_on(prepared.intensity.shape, patterns.frame), note=best.note)
+    plan, guess = replace(plan, note=best.note), setup.init_on(prepared.intensity.shape, patterns.frame)
 
     def phased(result: Result) -> Phased:
         result = mapped(patterns.restored(result), lambda v: v[0].cpu().numpy() if v.ndim > 1 else v.item())
         return Phased(**vars(result), prepared=_corrected(prepared, result))
 
     try:
-        return phased(solve(patterns.problem, plan))
+        return phased(solve(replace(patterns.problem, guess=guess), plan))
     except (KeyboardInterrupt, SystemExit):
         if rescue and (result := best.result(plan)):
             rescue(phased(result))

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import torch
 
-from deepphasecut.api.measuring import measure
 from deepphasecut.api.trials import Trial, run_trial
 from deepphasecut.config import Config
 from deepphasecut.datamodules import DATA_MODULES
@@ -13,7 +12,9 @@ from deepphasecut.evaluation import tables
 from deepphasecut.evaluation.published import MODEL, TABLES
 from deepphasecut.formats.frames import sides
 from deepphasecut.networks import Generators
+from deepphasecut.physics.detection import Detector
 from deepphasecut.report.figures import reconstruction_sheet, save_png
+from deepphasecut.report.tables import noise_label
 from deepphasecut.runtime.files import replacing
 from deepphasecut.search.plan import Method
 
@@ -22,18 +23,22 @@ def evaluate(
     config: Config,
     models: Mapping[str, Generators],
     solvers: Sequence[str],
-    alphas: Sequence[float],
+    alphas: Sequence[float] | None,
     out: Path,
 ) -> None:
-    """`models` holds the model under test as `MODEL`, and any ablations of it."""
+    """`models` holds the model under test as `MODEL`, and any ablations of it. Without `alphas` the
+    noise is the instrument's.
+    """
     data = DATA_MODULES[config.data](config)
     data.setup()
-    recorded, x = data.held_out("test")
+    recorded, x, detector, free = data.held_out("test")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     methods: dict[str, Method] = {**models, **{name: name for name in solvers}}
     for method in methods.values():  # Warms up, and refuses a model that doesn't suit before any long work.
         effort = {} if isinstance(method, Generators) else {"iterations": 1}
-        run_trial(method, recorded[:1].to(device), None, constraint=data.constraint, **effort)
+        run_trial(
+            method, recorded[:1].to(device), None, detector, free=None, constraint=data.constraint, **effort
+        )
 
     out.mkdir(parents=True, exist_ok=True)
     label = "simulated " * config.simulated + config.data
@@ -42,20 +47,24 @@ def evaluate(
         torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     )
     parts = [f"# {tested}\n", f"At {sides(data.shape)}, on {where}. {tables.LEGEND}\n"]
+    if x is not None and (config.instrument.mask or detector != Detector.plain(recorded)):
+        blur = "" if detector.blur is None else ", with a blur"
+        masked = recorded.isnan().double().mean()
+        parts.append(f"The patterns are {sides(detector.pattern)}{blur}, and {masked:.1%} masked.\n")
     if models[MODEL].simulated:
         parts.append("The model was trained on simulated data.\n")
     print(*parts, sep="\n")
 
     trials: dict[float | None, dict[str, Trial]] = {}
-    for alpha in [None] if x is None else alphas:
-        b = recorded if x is None else measure(x, alpha=alpha, shape=data.shape, seed=0)
+    for alpha in [None] if x is None or alphas is None else alphas:
+        noise = config.held_out_noise if alpha is None else {"alpha": alpha}
+        b = data.held_out("test", noise).b
         trials[alpha] = {
-            name: run_trial(method, b.to(device), x, constraint=data.constraint)
+            name: run_trial(method, b.to(device), x, detector, free, constraint=data.constraint)
             for name, method in methods.items()
         }
-        title, picture = (
-            ("Recorded", "recorded.png") if alpha is None else (f"α = {alpha:g}", f"alpha-{alpha:g}.png")
-        )
+        title, picture = noise_label(noise), "photons.png" if alpha is None else f"alpha-{alpha:g}.png"
+        title, picture = ("Recorded", "recorded.png") if x is None else (title, picture)
         images = {name: trials[alpha][name].images for name in reversed(methods)}
         save_png(reconstruction_sheet(b, x, images, config.simulated), out / picture)
         section = f"## {title}\n\n{tables.measured_table(trials[alpha])}"

@@ -10,7 +10,7 @@ from deepphasecut.evaluation.published import Published
 from deepphasecut.metrics import PSNR_CAP
 
 Trials = Mapping[float | None, Mapping[str, Trial]]
-"""By α and by method. Recorded measurements have no α."""
+"""By α and by method. Recorded measurements and counts of photons have no α."""
 
 _COLUMNS = {
     "psnr_raw": ("PSNR raw", ".2f"),
@@ -23,6 +23,7 @@ _COLUMNS = {
     "worst": ("Worst", ".1f"),
     "failures": ("Failed", ".0%"),
     "capped": (f"At {PSNR_CAP:.0f} dB", ".0%"),
+    "free_residual": ("Free residual", ".4f"),
     "residual": ("Residual", ".4f"),
     "converged": ("Converged", ".0%"),
 }

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from deepphasecut.networks.channels import CONVOLUTIONS, from_channels, to_channels, unblocked
-from deepphasecut.physics.operators import per_image
+from deepphasecut.physics.operators import per_image, to_single
 from deepphasecut.physics.prior import NOISE_RANGE, Denoise
 from deepphasecut.physics.projections import phase
 from deepphasecut.physics.supports import blur
@@ -179,6 +179,20 @@ class Shallow(Denoiser):
 
     def features(self, features: Tensor, convolve: Convolve) -> Tensor:
         return _residual(_residual(features, convolve), convolve)
+
+
+class Own(nn.Module):
+    """A user's network of (x, sigma), in the place of a `Denoiser`."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor, sigma: Tensor) -> Tensor:
+        return self.network(to_single(x), sigma.float()).to(x.dtype)
+
+    def frozen(self) -> Denoise:
+        return torch.no_grad()(self.forward)
 
 
 def blurred(x: Tensor, sigma: float) -> Tensor:

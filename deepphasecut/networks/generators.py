@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from deepphasecut.networks.channels import CHANNELS_LAST
-from deepphasecut.physics.operators import Fourier, per_image
+from deepphasecut.physics.detection import Detector
+from deepphasecut.physics.operators import per_image
 from deepphasecut.physics.prior import scale_of
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.physics.projections import constrain, impose_magnitude
@@ -50,7 +51,7 @@ class Generators(nn.Module, ABC):
         """Refuse a plain Fourier problem that this model can't take."""
 
     @abstractmethod
-    def pose(self, b: Tensor) -> Problem:
+    def pose(self, b: Tensor, detector: Detector) -> Problem:
         """Return the problem that G and H work on."""
 
     @abstractmethod
@@ -65,18 +66,18 @@ class Generators(nn.Module, ABC):
         """Store the weights in the order in which convolutions are fastest, on CPUs and on GPUs."""
         return self.to(memory_format=CHANNELS_LAST[len(self.shape)])  # type: ignore[call-overload]
 
-    def forward(self, b: Tensor, seed: int = 0) -> Estimate:
-        """Make the pass that is trained, from whole and twice oversampled patterns."""
-        shape = [side // 2 for side in b.shape[1:]]
+    def forward(self, b: Tensor, seed: int = 0, detector: Detector | None = None) -> Estimate:
+        """Make the pass that is trained. By default the patterns are twice oversampled."""
+        detector = detector or Detector.plain(b)
         # The peak goes first, as in `reconstruct`. Both ways in then round alike, and give the same image.
-        peak = per_image(b.flatten(1).amax(1), b)
+        peak = per_image(b.nan_to_num(0).flatten(1).amax(1), b)
         b = b / torch.where(peak > 0, peak, 1)
-        scale = scale_of(b, math.prod(shape))
+        scale = scale_of(b.nan_to_num(0), math.prod(detector.shape))
         b, scale = b / torch.where(scale > 0, scale, 1), peak * scale
-        problem = self.pose(b)
+        problem = self.pose(b, detector)
         spectrum = self.estimate_spectrum(problem, seed)
         field = problem.operator.inverse(impose_magnitude(problem, spectrum))
         image = self.refine(problem, field)
         # In training a clamp would cut the gradient of every negative pixel.
         image = image if self.training else constrain(problem, image)
-        return Estimate(field * scale, Fourier(shape).extract(field) * scale, image * scale)
+        return Estimate(field * scale, problem.operator.extract(field) * scale, image * scale)

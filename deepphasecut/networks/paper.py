@@ -8,6 +8,7 @@ from torch import Tensor
 from deepphasecut.networks.channels import from_channels, to_channels
 from deepphasecut.networks.generators import Generators
 from deepphasecut.networks.unet import AttentionUNet
+from deepphasecut.physics.detection import Detector
 from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.runtime.errors import InputError
@@ -35,9 +36,9 @@ class PaperGenerators(Generators):
                 "The paper model needs every pixel of b. With valid=, use hio or an unrolled model."
             )
 
-    def pose(self, b: Tensor) -> Problem:
+    def pose(self, b: Tensor, detector: Detector) -> Problem:
         # G's phase has no symmetry, so z is complex even for real objects.
-        operator = Fourier(self.shape)
+        operator, b = Fourier(self.shape), b.clamp_min(0)
         if self.constraint != "complex":
             b = ((b.square() + operator.mirror(b).square()) / 2).sqrt()
         return Problem.of(operator, self.constraint, b)

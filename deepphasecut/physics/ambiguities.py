@@ -34,11 +34,18 @@ def unravelled(index: Tensor, shape: Sequence[int]) -> Tensor:
     return index[:, None] // strides % index.new_tensor(shape)
 
 
-def align(x: Tensor, reference: Tensor) -> Tensor:
+def over_channels(values: Tensor, channels: int) -> Tensor:
+    """Give each of a picture's neighbouring rows their sum."""
+    if channels == 1:
+        return values
+    return values.unflatten(0, (-1, channels)).sum(1).repeat_interleave(channels, 0)
+
+
+def align(x: Tensor, reference: Tensor, channels: int = 1) -> Tensor:
     """Return the twin, circular shift and global phase of each image that is nearest to its reference.
 
     Complex images are placed by their magnitudes, which is what scores compare. Real ones stay real, so
-    their global phase is a sign.
+    their global phase is a sign. So many `channels` in neighbouring rows share their twin and shift.
     """
     axes = tuple(range(1, x.ndim))
     placed, target = (
@@ -49,7 +56,8 @@ def align(x: Tensor, reference: Tensor) -> Tensor:
 
     def best_match(candidate: Tensor) -> tuple[Tensor, Tensor]:
         product = spectrum * torch.fft.rfftn(candidate.detach().double(), dim=axes).conj()
-        return torch.fft.irfftn(product, s=x.shape[1:], dim=axes).abs().flatten(1).max(1)
+        correlation = torch.fft.irfftn(product, s=x.shape[1:], dim=axes).abs()
+        return over_channels(correlation, channels).flatten(1).max(1)
 
     (upright, upright_at), (turned, turned_at) = best_match(placed), best_match(twin(placed))
     turn = turned > upright

@@ -1,6 +1,7 @@
 """Detector noise: adding it to magnitudes, and estimating it from them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -26,10 +27,17 @@ def gaussian_noise(b: Tensor, sigma: float, normal: Tensor) -> Tensor:
     return (b.square() + sigma * normal).clamp_min(0).sqrt()
 
 
-def poisson_noise(b: Tensor, photons: float, axes: tuple[int, ...], generator: torch.Generator) -> Tensor:
-    """Count `photons` in each pattern on average, and return the counts as magnitudes in b's units."""
-    intensity = b.double().square()
-    quantum = intensity.sum(axes, keepdim=True) / photons
+def poisson_noise(
+    b: Tensor, photons: Sequence[float], axes: tuple[int, ...], generator: torch.Generator
+) -> Tensor:
+    """Count photons, and return the counts as magnitudes in b's units.
+
+    `photons` holds each pattern's expected count, or the ends of a range for a log-uniform one.
+    """
+    intensity, least, most = b.double().square(), min(photons), max(photons)
+    quantum = intensity.sum(axes, keepdim=True) / least
+    if most > least:
+        quantum = quantum * (least / most) ** torch.empty_like(quantum).uniform_(generator=generator)
     counts = torch.poisson(torch.where(quantum > 0, intensity / quantum, 0), generator)
     return (counts * quantum).sqrt().to(b.dtype)
 

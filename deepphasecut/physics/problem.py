@@ -28,6 +28,8 @@ class Problem(Rows):
     """True where each object may be nonzero. None if that is all of the operator's shape."""
     object_magnitude: Tensor | None = None
     """|x|, where that was measured too."""
+    guess: Tensor | None = None
+    """The user's objects, in any unit, for a solver to start from."""
 
     @classmethod
     def of(cls, operator: Operator, constraint: Constraint, b: Tensor, valid: Tensor | None = None) -> Self:

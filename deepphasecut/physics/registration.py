@@ -5,17 +5,18 @@ import math
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.ambiguities import shift, unravelled, upright_sign
+from deepphasecut.physics.ambiguities import over_channels, shift, twin, twin_where, unravelled, upright_sign
 from deepphasecut.physics.likelihood import TINY
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.projections import phase
 from deepphasecut.physics.supports import to_the_middle
 
 
-def register(x: Tensor, reference: Tensor, by_detail: bool = False) -> Tensor:
+def register(x: Tensor, reference: Tensor, by_detail: bool = False, channels: int = 1) -> Tensor:
     """Return the twin, circular shift and global phase of each object that is nearest to its reference.
 
     `by_detail` matches the square roots of the spectra, so that an outline which twins share doesn't decide.
+    So many `channels` in neighbouring rows share their twin and shift.
     """
     axes = tuple(range(1, x.ndim))
     spectrum, target = (torch.fft.fftn(values, dim=axes) for values in (x, reference))
@@ -24,12 +25,34 @@ def register(x: Tensor, reference: Tensor, by_detail: bool = False) -> Tensor:
         values = target * spectrum.conj()
         return values / values.abs().sqrt().clamp_min(TINY) if by_detail else values
 
-    (upright, upright_at), (turned, turned_at) = _peak(product(spectrum)), _peak(product(spectrum.conj()))
+    (upright, upright_at), (turned, turned_at) = (
+        _peak(product(one), channels) for one in (spectrum, spectrum.conj())
+    )
     turn = turned > upright
     spectrum = torch.where(per_image(turn, x), spectrum.conj(), spectrum)
     found = _moved(spectrum, torch.where(turn[:, None], turned_at, upright_at))
     found = found if x.is_complex() or reference.is_complex() else found.real
     return found * phase((reference * found.conj()).sum(axes, keepdim=True))
+
+
+def pose_of(x: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
+    """Return whether to take each object's twin, and then the whole pixels by which its detail is off."""
+    axes = tuple(range(1, x.ndim))
+    target = torch.fft.fftn(reference, dim=axes)
+
+    def peak(values: Tensor) -> tuple[Tensor, Tensor]:
+        product = target * torch.fft.fftn(values, dim=axes).conj()
+        product = product / product.abs().sqrt().clamp_min(TINY)
+        product.flatten(1)[:, 0] = 0
+        return energy(torch.fft.ifftn(product, dim=axes)).flatten(1).max(1)
+
+    (upright, upright_at), (turned, turned_at) = peak(x), peak(twin(x))
+    turn = turned > upright
+    return turn, unravelled(torch.where(turn, turned_at, upright_at), x.shape[1:])
+
+
+def posed(x: Tensor, turn: Tensor, offsets: Tensor) -> Tensor:
+    return shift(twin_where(turn, x), offsets)
 
 
 def distance(x: Tensor, reference: Tensor) -> Tensor:
@@ -63,18 +86,19 @@ def moved(x: Tensor, offsets: Tensor) -> Tensor:
     return found if x.is_complex() else found.real
 
 
-def _peak(product: Tensor) -> tuple[Tensor, Tensor]:
+def _peak(product: Tensor, channels: int) -> tuple[Tensor, Tensor]:
     """Return the height and the place of each cross-correlation's peak, from its spectrum."""
     product = product.to(torch.complex128)  # Smooth objects have a flat peak.
     shape = product.shape[1:]
-    height, index = energy(torch.fft.ifftn(product, dim=tuple(range(1, product.ndim)))).flatten(1).max(1)
+    correlation = torch.fft.ifftn(product, dim=tuple(range(1, product.ndim)))
+    height, index = over_channels(energy(correlation), channels).flatten(1).max(1)
     place = unravelled(index, shape).double()
     for zoom in (4, 32, 256):
         steps, near = torch.arange(-4, 5).to(place) / zoom, product
         for axis, side in enumerate(shape):
             turns = torch.fft.fftfreq(side).to(place)[:, None] * (place[:, axis, None, None] + steps)
             near = near.reshape(len(near), side, -1).mT @ torch.exp(2j * math.pi * turns)
-        height, index = energy(near).flatten(1).max(1)
+        height, index = over_channels(energy(near), channels).flatten(1).max(1)
         place = place + steps[unravelled(index, [len(steps)] * len(shape))]
     return height, place
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from deepphasecut.physics.ambiguities import nearly_real
 from deepphasecut.physics.operators import energy, inner, per_image, to_single
 from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import confine
@@ -46,8 +47,14 @@ def scaled_to_fit(problem: Problem, x: Tensor) -> Tensor:
 
 
 def random_start(problem: Problem, noise: Tensor) -> Tensor:
-    """Return the field of `random_objects`, on the support and with the measured energy."""
-    return problem.operator.embed(scaled_to_fit(problem, confine(problem, noise)))
+    """Return the field of the guess or of `random_objects`, on the support and with the measured energy."""
+    return problem.operator.embed(first_objects(problem, noise))
+
+
+def first_objects(problem: Problem, noise: Tensor) -> Tensor:
+    if problem.guess is not None:
+        noise = (nearly_real(problem.guess).real if problem.operator.real else problem.guess).to(noise)
+    return scaled_to_fit(problem, confine(problem, noise))
 
 
 def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False) -> Tensor:
@@ -57,6 +64,8 @@ def spectral_start(problem: Problem, noise: Tensor, truncated: bool = False) -> 
     of the intensity over its mean. `truncated` is the papers' choice: t up to 9, and 0 above. With four masks
     that leaves 2-D images out of reach.
     """
+    if problem.guess is not None:
+        return first_objects(problem, noise)
     operator = problem.operator
     measured = operator.total(problem.weigh(torch.ones_like(problem.magnitude)))
     mean = operator.total(problem.weigh(problem.magnitude.square())) / measured

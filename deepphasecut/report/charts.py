@@ -6,6 +6,8 @@ from typing import NamedTuple
 from deepphasecut.metrics import PSNR_CAP
 
 AXIS = "batch"
+INIT = "init"
+"""The weights that a run began with, as a baseline."""
 THROUGHPUT = "throughput/pairs_per_second"
 SHEET = "val/reconstructions"
 WORST = "{split}/worst_first"
@@ -14,6 +16,7 @@ _SCORES = {
     "psnr_raw": "PSNR, raw (dB)",
     "error": "Error",
     "phase_error": "Phase error (rad)",
+    "free_residual": "Residual of the free pixels",
     "residual": "Residual",
     "ssim_aligned": "SSIM, aligned",
     "ssim_raw": "SSIM, raw",
@@ -35,7 +38,7 @@ class Section(NamedTuple):
 
 
 def sections(baselines: Sequence[str]) -> list[Section]:
-    methods = ["H", "G", *baselines]
+    methods = ["H", "G", *baselines, INIT]
     return [
         Section(
             "Quality against the baselines",

@@ -17,3 +17,9 @@ def dispensable(what: str) -> Iterator[None]:
 def warn(message: str) -> None:
     with suppress(OSError):  # The terminal, or the disk of the job's log, may be what failed.
         print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+def say(text: str) -> None:
+    """Tell the user what a run is doing."""
+    with dispensable("a line of its progress"):
+        print(text, flush=True)

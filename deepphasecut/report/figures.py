@@ -85,7 +85,9 @@ def _columns(b: Tensor, x: Tensor | None, found: Mapping[str, Tensor], rows: Ten
     if x is not None:
         shown["truth"] = reference
 
-    pattern = torch.fft.fftshift(b.cpu()[rows] / peak + 1e-3, tuple(range(1, b.ndim))).log()
+    pattern = torch.fft.fftshift(
+        b.cpu()[rows].nan_to_num(0).clamp_min(0) / peak + 1e-3, tuple(range(1, b.ndim))
+    ).log()
     columns = [_Column("measurement (log)", pattern, "magma", (None, None))]
     signed = not reference.is_complex() and bool(reference.min() < 0)
     for name, images in shown.items():

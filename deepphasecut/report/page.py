@@ -18,7 +18,7 @@ FILE_NAME = "report.html"
 PICTURES = "pictures"
 COMPARISON = "comparison.png"
 MOST_SHEETS = 8
-_PATHS = ("data_dir", "measurements", "experiment", "run")
+_PATHS = ("data_dir", "measurements", "experiment", "run", "init", "mask", "dark", "flat", "dataset")
 
 
 def sheet_path(folder: Path, batch: int) -> Path:
@@ -27,7 +27,7 @@ def sheet_path(folder: Path, batch: int) -> Path:
 
 def shareable_settings(config: Config) -> dict[str, Any]:
     """Return all but the paths, which can name patients."""
-    return {name: value for name, value in asdict(config).items() if name not in _PATHS}
+    return asdict(config, dict_factory=lambda pairs: {k: v for k, v in pairs if k not in _PATHS})
 
 
 def write_report(

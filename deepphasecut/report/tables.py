@@ -1,7 +1,7 @@
 """The table that sets methods side by side."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.table import Table
@@ -17,6 +17,7 @@ _COLUMNS = {
     "phase_error": ("phase\nerror", ".3f"),
     "capped": (f"at\n{PSNR_CAP:.0f} dB", ".0%"),
 }
+_FITS = {"free_residual": ("residual of\nfree pixels", ".4f"), "residual": ("residual", ".4f")}
 _CAPTION = (
     f"PSNR in dB. A mean counts an image as at most {PSNR_CAP:.0f} dB. "
     "The error is relative, and the phase error in radians: lower is better."
@@ -35,10 +36,23 @@ class Comparison(NamedTuple):
     rows: list[list[str]]
 
 
+def noise_label(noise: Mapping[str, Any]) -> str:
+    """Name the noise that `measure` is given."""
+    if "alpha" in noise:
+        return f"α = {noise['alpha']:g}"
+    return " to ".join(f"{count:g}" for count in noise["photons"]) + " photons"
+
+
 def comparison(title: str, results: Results) -> Comparison:
     columns, caption = _COLUMNS, _CAPTION
     if not all("psnr_raw" in scores for scores, _ in results.values()):
-        columns, caption = {"residual": ("residual", ".4f")}, "With no truth, only the fit can be scored."
+        columns, caption = (
+            _FITS,
+            "With no truth, only the fit can be scored. Free pixels were kept from each method.",
+        )
+    columns = {
+        name: style for name, style in columns.items() if all(name in one for one, _ in results.values())
+    }
     rows = []
     for method, (scores, seconds) in results.items():
         cells = [format(scores[name], style) for name, (_, style) in columns.items()]

@@ -31,6 +31,7 @@ LAYOUTS = {
     "phantoms": "It is simulated complex objects, and has no real counterpart.",
     "specimens": "It is simulated beads and particles among photographs, and has no real counterpart.",
     "folder": "It takes PNG, JPEG, TIFF, .npy and HDF5 files at any depth, or one stack of frames.",
+    "patterns": "It is the reconstructions of MEASUREMENTS, and needs no pictures.",
 }
 
 

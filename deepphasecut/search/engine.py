@@ -47,7 +47,7 @@ def search(problem: Problem, plan: Plan) -> Groups:
         first = torch.full_like(images, CONSTRAINTS.index(plan.constraint))
     else:  # About a centre that may be off, Friedel mates show nothing.
         first = torch.zeros_like(images) if plan.centre else strictest_constraint(problem)
-    engine, groups = _Engine(plan, problem), []
+    engine, groups, problem = _Engine(plan, problem), [], replace(problem, guess=None)
     for place in first.unique().tolist():
         rows = images[first == place]
         if plan.finds_support:
@@ -90,9 +90,12 @@ class _Engine:
     ) -> Candidates:
         """Make the first searches, or as many again as were `made`. Each `turn` has seeds of its own."""
         seeds = self.plan.seeds(made + 2**20 * turn, made or self.plan.starts or strategy.FIRST)
+        guess = None if self.posed.guess is None or made or turn else self.posed.guess[images]
+        # A named solver starts from the user's guess. Independent searches get one more, which does.
+        problem = replace(problem, guess=None if strategy.SETTLES else guess)
         found = Candidates.begin(images, problem, strategy, seeds)
-        if self.plan.init is not None and not (made or turn):
-            found = found.joined(support.carried(self.plan.init, self.posed.operator.grid, found))
+        if guess is not None and strategy.SETTLES:
+            found = found.joined(support.carried(guess, self.posed.operator.grid, found))
         if not isinstance(strategy, Shrinkwrap):
             return found.settled() if strategy.SETTLES else found
         found = self.corrected(found.best(max(2, len(seeds) // 2)))
@@ -106,9 +109,11 @@ class _Engine:
         return [self.corrected(found) for found in groups]
 
     def corrected(self, found: Candidates) -> Candidates:
-        """Mend the hot pixels, the centre and any background by the best object."""
+        """Mend the hot pixels, the centre, any background and a given blur's halo by the best object."""
         self.plan.note(found)
         problem, x = found.problem, found.x[:, 0]
+        if not self.plan.blur and problem.likelihood.blur is not None:
+            problem = instrument.under_blur(problem, problem.likelihood.blur, x)
         if self.plan.outliers:
             problem = instrument.without_outliers(problem, x)
         if self.plan.centre and problem.operator.real:
@@ -201,7 +206,7 @@ class _Engine:
 
     def without_blur(self, found: Candidates) -> Groups:
         """A blur also makes up for a wrong object, and may be needless now that a better one is found."""
-        if found.problem.likelihood.blur is None:
+        if found.problem.likelihood.blur is None or not self.plan.blur:
             return [found]
         sharp = found.posed(found.problem.given(blur=None, halo=None)).settled(2 * FITTING)
         needless = ~predicts_better(found, sharp, freer=True)

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from deepphasecut.networks import Generators, UnrolledGenerators, weights
 from deepphasecut.physics.operators import Fourier
+from deepphasecut.physics.prior import Denoise
 from deepphasecut.physics.problem import Constraint, Problem
 from deepphasecut.runtime.hardware import fast_convolutions
 from deepphasecut.search.candidates import Candidates
@@ -41,8 +41,8 @@ class Plan:
     assumed_shape: bool = False
     """Whether the object was only taken to be half the size of the pattern."""
     keep_starts: bool = False
-    init: Tensor | None = None
-    """An earlier object in any unit, from which one more search starts."""
+    denoiser: Denoise | None = None
+    """The user's own, in place of a shipped model's."""
     note: Callable[[Candidates], None] = lambda _: None
     """Is shown the searches as they advance."""
 
@@ -69,6 +69,8 @@ class Plan:
 
         A model's cheap denoiser is tried on real pictures alone. It finds too few of the others.
         """
+        if self.denoiser and not self.method:
+            return PlugAndPlay("plug-and-play", self.options, self.denoiser, large=self.denoiser)
         isolated = isolated or problem.support is not None
         method = self.method or (shipped(problem, isolated) if pictured(problem) else None)
         if method is None:
@@ -79,8 +81,8 @@ class Plan:
         if isinstance(method, Generators):
             method.check(problem)
             return Protocol(method.name, model=method)
-        denoiser = None
-        if solver(method).needs == "denoiser":
+        denoiser = self.denoiser
+        if solver(method).needs == "denoiser" and not denoiser:
             with fast_convolutions(problem.device):
                 denoiser = shipped(problem).step.frozen()
         return Protocol(method, self.options, denoiser)

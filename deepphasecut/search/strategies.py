@@ -80,6 +80,10 @@ class Strategy:
         """Search from random starts. Each image has a row for each seed."""
         return Found(project("hio", problem, seed=seeds, closing=50, **self.options))
 
+    def resume(self, problem: Problem, x: Tensor) -> Tensor:
+        """Return where a search goes from the user's guess, before it settles."""
+        return x
+
     def again(self, problem: Problem, x: Tensor) -> Found:
         """Shake each object out of its minimum by HIO, and keep the best fit that it passes.
 
@@ -115,6 +119,7 @@ class PlugAndPlay(Strategy):
     """A model's cheap denoiser makes the searches, and its large one finishes their consensus."""
 
     model: UnrolledGenerators | None = None
+    """None with a user's denoiser."""
     large: Denoise | None = None
 
     LAST = 0
@@ -135,19 +140,26 @@ class PlugAndPlay(Strategy):
             return Found(_from_shrinkwrap(problem, self.denoiser, seeds, **self.options))
         return Found(plug_and_play.anneal(problem, self.denoiser, seeds, **self.options))
 
+    def resume(self, problem: Problem, x: Tensor) -> Tensor:
+        assert self.denoiser
+        if len(problem.operator.shape) == 3:
+            return x
+        annealed = plug_and_play.anneal(replace(problem, guess=x), self.denoiser, [0], **self.options)
+        return problem.better(x, annealed)
+
     def finish(self, problem: Problem, x: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """Choose the twin that the denoiser knows better, if it knows an upright, apply H, and settle."""
-        assert self.large and self.model
-        scale = per_image(Prior.of(self.large, problem, x).scale, x)
-        scaled = replace(problem, likelihood=problem.likelihood.scaled(scale.flatten() ** -2))
+        assert self.large
         turn = torch.zeros(len(x), dtype=torch.bool, device=x.device)
+        if self.model is None:
+            return plug_and_play.settle(problem, x, self.large, FINISHING), turn
         if self.model.upright and problem.support is None:
-            turn = upside_down(x / scale, self.large, seed)
+            turn = upside_down(x / per_image(Prior.of(self.large, problem, x).scale, x), self.large, seed)
         with fast_convolutions(x.device):
-            refined = self.model.refine(
-                scaled, project_magnitude(scaled, scaled.operator.embed(twin_where(turn, x) / scale))
+            x = self.model.refine(
+                problem, project_magnitude(problem, problem.operator.embed(twin_where(turn, x)))
             )
-        x = constrain(problem, twin_where(turn, refined) * scale)
+        x = constrain(problem, twin_where(turn, x))
         return plug_and_play.settle(problem, x, self.large, FINISHING), turn
 
 
@@ -173,8 +185,7 @@ class Protocol(Strategy):
             with fast_convolutions(problem.device):
                 return self.model(problem.likelihood.intensity.clamp_min(0).sqrt()).image
         options = {"seed": seed, **self.options} | ({"denoiser": self.denoiser} if self.denoiser else {})
-        with torch.inference_mode():
-            return solver(self.name)(problem, **options)
+        return solver(self.name)(problem, **options)
 
     def settle(self, problem: Problem, x: Tensor, iterations: int) -> Found:
         return Found(constrain(problem, x))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from deepphasecut.physics.ambiguities import nearly_real, shift
+from deepphasecut.physics.ambiguities import shift
 from deepphasecut.physics.instrument import under_blur
 from deepphasecut.physics.likelihood import total
 from deepphasecut.physics.operators import Fourier
@@ -14,7 +14,7 @@ from deepphasecut.physics.problem import Problem
 from deepphasecut.physics.projections import constrain
 from deepphasecut.physics.pyramid import enlarge, grids, regridded
 from deepphasecut.physics.registration import centred, register
-from deepphasecut.physics.starts import scaled_to_fit
+from deepphasecut.physics.starts import first_objects, scaled_to_fit
 from deepphasecut.physics.supports import (
     about_the_middle,
     blur,
@@ -72,17 +72,18 @@ def refined(found: Candidates, finer: Problem) -> Candidates:
 
 
 def carried(x: Tensor, grid: tuple[int, ...], beside: Candidates) -> Candidates:
-    """Return a search like those `beside` it, which starts from an object on the pixels of `grid`."""
+    """Return a search like those `beside` it for each image, from an object on the pixels of `grid`."""
     problem, axes = beside.problem, beside.problem.operator.axes
-    x = about_the_middle(x, grid)
-    if grid != problem.operator.grid:
-        x = torch.fft.ifftn(regridded(torch.fft.fftn(x, dim=axes), problem.operator.grid), dim=axes)
-    if problem.support is None:
-        x = shift(x, to_the_middle(x.abs().sqrt()))
-    x = about_the_middle(x, problem.operator.shape)
-    x = scaled_to_fit(problem, (nearly_real(x).real if problem.operator.real else x).to(problem.dtype))
-    supports = None if beside.supports is None else dilated(x.abs() > THRESHOLDS[1] * x.abs().max())[None]
-    return Candidates.of(beside.images, problem, beside.strategy, x[None], supports).settled()
+    if (x.shape[1:], grid) != (problem.operator.shape, problem.operator.grid):
+        x = about_the_middle(x, grid)
+        if grid != problem.operator.grid:
+            x = torch.fft.ifftn(regridded(torch.fft.fftn(x, dim=axes), problem.operator.grid), dim=axes)
+        if problem.support is None:
+            x = shift(x, to_the_middle(x.abs().sqrt()))
+        x = about_the_middle(x, problem.operator.shape)
+    x = beside.strategy.resume(problem, first_objects(replace(problem, guess=x), beside.x[:, 0]))
+    lit = None if beside.supports is None else dilated(x.abs() > THRESHOLDS[1] * x.abs().max())[:, None]
+    return Candidates.of(beside.images, problem, beside.strategy, x[:, None], lit).settled()
 
 
 def on_a_common_support(found: Candidates) -> Candidates:

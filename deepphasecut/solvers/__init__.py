@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
 from deepphasecut.physics.problem import Problem
@@ -24,7 +25,10 @@ class Solver:
     """What it can't do without, beside the magnitudes. A matrix does for masks."""
 
     def __call__(self, problem: Problem, **options: Any) -> Tensor:
-        return self.solve(problem, **options)
+        """A user's solver may call `backward`. None of ours does, and they are faster without its records."""
+        ours = getattr(self.solve, "func", self.solve).__module__.startswith(f"{__name__}.")
+        with torch.inference_mode(ours), torch.set_grad_enabled(not ours):
+            return self.solve(problem, **options).detach()
 
     @property
     def options(self) -> set[str]:

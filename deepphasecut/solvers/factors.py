@@ -8,7 +8,7 @@ from torch import Tensor
 from deepphasecut.physics.ambiguities import upright_sign
 from deepphasecut.physics.operators import energy, per_image
 from deepphasecut.physics.problem import Problem
-from deepphasecut.physics.starts import best_start, random_objects, scaled_to_fit
+from deepphasecut.physics.starts import best_start, first_objects, random_objects
 
 
 def solve_from_factors(
@@ -43,7 +43,7 @@ def random_factor(problem: Problem, rank: int, starts: int, seed: int | torch.Ge
     noise = random_objects(columns, starts * rank, seed)
     if problem.constraint != "nonnegative":
         noise = noise - noise.mean(problem.operator.axes, keepdim=True)
-    return confined(problem, scaled_to_fit(columns, noise).unflatten(0, (-1, rank)) / rank**0.5)
+    return first_objects(columns, noise).unflatten(0, (-1, rank)) / rank**0.5
 
 
 def confined(problem: Problem, factor: Tensor) -> Tensor:

@@ -51,19 +51,21 @@ def anneal(
     """Return the objects of independent searches, for a problem that was `repeated` for their seeds.
 
     In each, random starts compete on the coarsest grid, and fewer go on to each finer one: `starts` of them
-    to that of half the size. On each grid the denoiser goes from strong to weak.
+    to that of half the size. On each grid the denoiser goes from strong to weak. A problem's guess takes the
+    place of all but the finest.
     """
-    grids = [problem]
+    grids, x, before = [problem], problem.guess, 1
     while (
-        grids[-1].operator.pixels > (1.25 * SMALLEST_SIDE) ** len(problem.operator.shape)
+        problem.guess is None
+        and grids[-1].operator.pixels > (1.25 * SMALLEST_SIDE) ** len(problem.operator.shape)
         and min(grids[-1].operator.shape) >= SMALLEST_SIDE
     ):
         grids.append(coarser(grids[-1]))
-    x, before = None, 0
     for grid in reversed(grids):
         # As many as keep a grid cheaper than the finest, or than one of 64×64.
         ratio = min(64, max(64 * 64, problem.operator.pixels) / grid.operator.pixels)
-        count = 1 if ratio < 2 and grid is problem else max(1, round(starts * (ratio / 4) ** 0.7))
+        alone = grid is problem and (ratio < 2 or problem.guess is not None)
+        count = 1 if alone else max(1, round(starts * (ratio / 4) ** 0.7))
         trials = grid.repeated(count)
         if x is None:
             field = random_start(trials, 1.3 + random_objects(trials, count, generators(seeds)))

@@ -2,9 +2,8 @@
 
 import io
 import math
-import pickle
+import re
 import time
-import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,18 +14,20 @@ from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from deepphasecut.datamodules import UnpairedData
+from deepphasecut.metrics import merit_of
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.networks import weights
 from deepphasecut.report.failures import dispensable
+from deepphasecut.runtime import models
 from deepphasecut.runtime.errors import InputError
 from deepphasecut.runtime.files import replacing
 from deepphasecut.training.metrics_file import MetricsFile
 
-FORMAT = 2
-"""Format 1 is the same, for the networks that its run's settings describe."""
+FORMAT = 3
+"""Formats 1 and 2 describe neither their model nor what ranked them, and took recorded patterns as stored."""
 LAST, PREVIOUS, BEST = "last.ckpt", "previous.ckpt", "best.ckpt"
 BEST_WEIGHTS = "best.safetensors"
-_DAMAGE = (OSError, EOFError, RuntimeError, KeyError, pickle.UnpicklingError, zipfile.BadZipFile)
+FIRST_WEIGHTS = "init.safetensors"
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -50,6 +51,7 @@ class Checkpoints(Checkpoint):
         self.folder = folder
         self.module = module
         self.facts = {"format": FORMAT, "data": data.fingerprint, "batch_size": data.batch_size}
+        self.facts |= {"ranking": module.config.ranking, "ranked_images": _ranked_images(data)}
         self.best = best
         self._saved_at = time.monotonic()
 
@@ -68,9 +70,8 @@ class Checkpoints(Checkpoint):
             self._save(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        headline = self.module.headline
-        score = self.module.latest[f"val/{headline}/H"] * (-1 if headline == "residual" else 1)
-        self._save(trainer, score)
+        ranking = self.module.config.ranking
+        self._save(trainer, merit_of(ranking, self.module.latest[f"val/{ranking}/H"]))
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _flush(trainer)
@@ -116,24 +117,28 @@ class Resumed(NamedTuple):
     best: float = -math.inf
 
 
-def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
+def resume_point(folder: Path, data: UnpairedData, quiet: bool) -> Resumed:
     """Return the newest checkpoint that is whole. A new run has none."""
     found = [path for name in (LAST, PREVIOUS, BEST) if (path := folder / "checkpoints" / name).exists()]
     for path in found:
-        try:
-            stored = _load(path)
-            if stored["format"] > FORMAT:
-                raise InputError(f"{path} has format {stored['format']}, which needs a newer DeepPhaseCut.")
-            if stored["data"] != fingerprint:
-                raise InputError(
-                    f"The run in {folder} was trained on other images. By count, size and mean, they are\n"
-                    f"  there: {stored['data']}\n  here:  {fingerprint}\nChoose another folder with RUN=."
-                )
-            best = _best_kept(folder, stored["best"])
-            return Resumed(path, stored["batches"], stored["batch_size"], stored["wandb_id"], best)
-        except _DAMAGE:
+        if not (stored := _load(path)):
             if not quiet:
                 print(f"{path} is damaged, and is passed over.")
+            continue
+        if stored["format"] > FORMAT:
+            raise InputError(f"{path} has format {stored['format']}, which needs a newer DeepPhaseCut.")
+        there, here = stored["data"], data.fingerprint
+        if stored["format"] < 3 and data.config.measurements:  # The patterns' means were before any cleaning.
+            there, here = (
+                re.sub(r"((measured|val|test) \d+ \(.*?\)) [^,]*", r"\1", one) for one in (there, here)
+            )
+        if there != here:
+            raise InputError(
+                f"The run in {folder} was trained on other images. By count, size and mean, they are\n"
+                f"  there: {there}\n  here:  {here}\nChoose another folder with RUN=."
+            )
+        best = _best_kept(folder, stored, data)
+        return Resumed(path, stored["batches"], stored["batch_size"], stored["wandb_id"], best)
     if found or (folder / weights.FILE_NAME).exists():
         raise InputError(
             f"{folder} holds a run with no readable checkpoint. Choose another folder with RUN=."
@@ -141,17 +146,26 @@ def resume_point(folder: Path, fingerprint: str, quiet: bool) -> Resumed:
     return Resumed()
 
 
-def _load(path: Path) -> dict[str, Any]:
-    # torch.load checks no checksum, so it would take damaged numbers as they are.
-    with zipfile.ZipFile(path) as archive:
-        if archive.testzip():
-            raise zipfile.BadZipFile
-    return torch.load(path, map_location="cpu", weights_only=True)
-
-
-def _best_kept(folder: Path, claimed: float) -> float:
-    """Return the score of the best weights that exist. Another checkpoint's claim may be ahead or behind."""
+def _load(path: Path) -> dict[str, Any] | None:
     try:
-        return _load(folder / "checkpoints" / BEST)["best"]
-    except _DAMAGE:
-        return claimed if (folder / BEST_WEIGHTS).exists() else -math.inf
+        stored = models.checkpoint(path)
+    except InputError:
+        return None
+    return (
+        stored if stored.keys() >= {"format", "data", "batches", "batch_size", "wandb_id", "best"} else None
+    )
+
+
+def _ranked_images(data: UnpairedData) -> int:
+    return min(data.config.held_out_images, len(data.images["val"]))
+
+
+def _best_kept(folder: Path, resumed: dict[str, Any], data: UnpairedData) -> float:
+    """Return the score of the best weights that exist. Another checkpoint's claim may be ahead or behind.
+
+    A score of another kind or of other images says nothing, so the next validation's weights are the best.
+    """
+    best = _load(folder / "checkpoints" / BEST) or (resumed if (folder / BEST_WEIGHTS).exists() else {})
+    ranking, images = data.config.ranking, _ranked_images(data)
+    stored = best.get("ranking", ranking.removeprefix("free_")), best.get("ranked_images", images)
+    return best["best"] if best and stored == (ranking, images) else -math.inf

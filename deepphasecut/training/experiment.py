@@ -11,6 +11,7 @@ from deepphasecut.config import DEFAULTS
 from deepphasecut.runtime.errors import InputError
 
 _GROUPS = {name.partition(".")[0] for name in DEFAULTS if "." in name}
+_PAIRS = ("instrument.photons", "instrument.blur", "instrument.centre")
 
 
 def given_options(arguments: Sequence[str]) -> list[str]:
@@ -69,16 +70,15 @@ def _text(name: str, node: yaml.Node, place: str) -> str:
         return "" if isinstance(DEFAULTS[name], str) else "null"
     if isinstance(node, yaml.ScalarNode):
         return node.value
-    if isinstance(DEFAULTS[name], list) and all(isinstance(item, yaml.ScalarNode) for item in node.value):
+    several = isinstance(DEFAULTS[name], list) or name in _PAIRS
+    if several and all(isinstance(item, yaml.ScalarNode) for item in node.value):
         return f"[{', '.join(item.value for item in node.value)}]"
-    raise InputError(
-        f"{place}: {name} must be {'a plain list' if isinstance(DEFAULTS[name], list) else 'one value'}."
-    )
+    raise InputError(f"{place}: {name} must be {'a plain list' if several else 'one value'}.")
 
 
 def _option(name: str, text: str) -> str:
     """A count may be written as 1e5 or 010, which YAML takes for a float and for octal."""
-    if type(DEFAULTS[name]) is int:
+    if type(DEFAULTS[name]) is int or name == "validation.images":
         with suppress(ValueError):
             text = str(int(float(text))) if float(text).is_integer() else text
     return f"--{name}={text}"

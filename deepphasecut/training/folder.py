@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from deepphasecut.config import DEFAULTS, Config, flattened
+from deepphasecut.config import DEFAULTS, READING, Config, flattened
 from deepphasecut.runtime.errors import InputError
 from deepphasecut.runtime.files import PARTIAL, replacing
 from deepphasecut.runtime.layouts import data_root
@@ -33,6 +33,8 @@ MAY_CHANGE = (
     "size",
     "devices",
     "precision",
+    "instrument.oversampling",
+    *(f"instrument.{name}" for name in READING),
     "checkpoint.",
     "wandb.",
     "validation.every_batches",

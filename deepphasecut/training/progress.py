@@ -9,7 +9,7 @@ from rich import progress
 from rich.console import Console
 
 from deepphasecut.module import DeepPhaseCut
-from deepphasecut.report.failures import dispensable
+from deepphasecut.report.failures import dispensable, say
 
 
 class _Console(Console):
@@ -41,9 +41,12 @@ class Progress(Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.advance(self.bar.task_ids[0])
 
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        say("Reconstructing the test images.")
+
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Print a line too, since a log file shows no bar."""
-        prefix = f"val/{self.module.headline}/"
+        prefix = f"val/{self.module.config.ranking}/"
         latest = self.module.latest
         scores = [
             f"{name} {latest[prefix + name]:#.3g}" for name in ("G", "H", "hio") if prefix + name in latest
@@ -51,7 +54,7 @@ class Progress(Callback):
         left = timedelta(seconds=self.bar.tasks[0].time_remaining or 0)
         with dispensable("a line of its progress"):
             self.bar.console.print(
-                f"batch {self.module.batches}, {self.module.headline}: {', '.join(scores)}; {left} left"
+                f"batch {self.module.batches}, {self.module.config.ranking}: {', '.join(scores)}; {left} left"
             )
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

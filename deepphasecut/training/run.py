@@ -7,6 +7,7 @@ from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 
 from deepphasecut.callbacks.baselines import Baselines
+from deepphasecut.callbacks.final_images import FinalImages
 from deepphasecut.callbacks.reconstructions import Reconstructions
 from deepphasecut.callbacks.report import Report
 from deepphasecut.callbacks.throughput import Throughput
@@ -16,8 +17,10 @@ from deepphasecut.datamodules import DATA_MODULES, UnpairedData
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.networks import weights
 from deepphasecut.report import page
+from deepphasecut.report.failures import say
 from deepphasecut.runtime.errors import InputError
-from deepphasecut.training.checkpoints import BEST_WEIGHTS, Checkpoints, Resumed, resume_point
+from deepphasecut.runtime.progress import logged
+from deepphasecut.training.checkpoints import BEST_WEIGHTS, FIRST_WEIGHTS, Checkpoints, Resumed, resume_point
 from deepphasecut.training.cluster import Placement, make_trainer, requeue
 from deepphasecut.training.folder import claimed, run_folder, write_config
 from deepphasecut.training.loggers import wandb_logger
@@ -44,21 +47,31 @@ def train(config: Config, signals: Signals) -> int:
 
 def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack) -> int:
     """Return the signal that left the run unfinished, or 0."""
-    data = DATA_MODULES[config.data](config)
-    leader, folder = place.rank == 0, run_folder(config)
+    leader = place.rank == 0
+    if leader:
+        say("Preparing the data.")
+    data, folder = DATA_MODULES[config.data](config), run_folder(config)
     if leader:
         stack.enter_context(claimed(config))
     resumed = _plan(config, data, place)
     checkpoint = resumed.path
+    if checkpoint and config.init:  # The earlier model may have been trained further, or be gone.
+        data.init = str(folder / FIRST_WEIGHTS)
     torch.manual_seed(config.seed)
-    module = DeepPhaseCut(config, data.constraint, data.shape)
+    module = DeepPhaseCut(config, data.constraint, data.shape, initialize=not checkpoint)
 
-    stop, baselines = StopOnSignal(signals), Baselines(data, folder)
-    callbacks: list[Callback] = [stop, Checkpoints(folder, module, data, resumed.best)]
+    stop, baselines = (
+        StopOnSignal(signals),
+        Baselines(data, folder, folder / FIRST_WEIGHTS if config.init else None),
+    )
+    final = FinalImages()
+    callbacks: list[Callback] = [stop, final, Checkpoints(folder, module, data, resumed.best)]
     loggers: list[Logger] = []
     wandb = None
     if leader:
         write_config(folder, config, data.batch_size)
+        if config.init and not checkpoint:
+            weights.save(weights.load(config.init), folder / FIRST_WEIGHTS)
         for note in data.notes:
             print(note)
         loggers, history = metrics_files(folder, data.first_batch)
@@ -84,7 +97,7 @@ def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack)
     trainer.test(module, data, ckpt_path=checkpoint, weights_only=True, verbose=False)
     if leader:
         weights.save(module.generators, folder / weights.FILE_NAME)
-        summarize(report, baselines, trainer.strategy.root_device)
+        summarize(report, baselines, final)
     if wandb and config.sends_weights and (folder / BEST_WEIGHTS).exists():
         wandb.log_weights(folder / BEST_WEIGHTS, config.name)
     return 0
@@ -92,9 +105,10 @@ def _train(config: Config, place: Placement, signals: Signals, stack: ExitStack)
 
 def _plan(config: Config, data: UnpairedData, place: Placement) -> Resumed:
     """Prepare the data, settle the batch size and the batches to run, and return where to resume."""
-    data.setup()
+    with logged():
+        data.setup()
     folder = run_folder(config)
-    resumed = resume_point(folder, data.fingerprint, quiet=place.rank > 0)
+    resumed = resume_point(folder, data, quiet=place.rank > 0)
     # A run keeps its batch on fewer devices, so that it goes on as it began.
     data.batch_size, data.first_batch = max(config.batch.size, resumed.batch_size), resumed.batches
     data.share(place.rank, place.ranks)
