@@ -19,6 +19,7 @@ from deepphasecut.detector import output
 from deepphasecut.detector.preparation import prepare
 from deepphasecut.detector.recordings import open_recording
 from deepphasecut.detector.settings import Settings
+from deepphasecut.physics.fringes import oversampling
 
 X = specimen(7, axes=3)
 SMALL = np.round(1e3 * intensities(X, (20, 18, 22))).astype("i4")
@@ -294,3 +295,14 @@ def test_each_large_scan_of_a_file_has_its_own_peak(rng):
     with open_recording(scans, settings) as recording:
         found = [prepare(exposure, settings).centre for exposure in recording.exposures]
     np.testing.assert_allclose(found, centres, atol=0.2)
+
+
+@pytest.mark.parametrize("strain", [0, 7, 12])
+def test_strain_does_not_widen_the_fringes(rng, strain):
+    """A rounded crystal has no streaks to show its size. The strain is in radians at its surface."""
+    squares = sum(
+        np.square(np.arange(-48, 48) / half).reshape(-1, *[1] * axis) for axis, half in enumerate((16, 12, 8))
+    )
+    light = abs(np.fft.fftshift(np.fft.fftn((squares < 1) * np.exp(1j * strain * squares)))) ** 2
+    counts = rng.poisson(1e6 * light / light.sum()).astype(float)
+    np.testing.assert_allclose(oversampling(counts, np.ones(counts.shape, bool)), (6, 4, 3), rtol=0.2)

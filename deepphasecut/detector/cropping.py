@@ -18,8 +18,8 @@ from deepphasecut.formats.recordings import Exposure, Scan
 from deepphasecut.physics import centres, fringes
 from deepphasecut.runtime.errors import InputError
 
-OVERSAMPLING = 2.4
-"""What bins aim for. Whole numbers of pixels leave from 1.8 to 3.6."""
+OVERSAMPLING = 2.2
+"""What bins aim for. Whole numbers of pixels leave from 1.65 to 3.3."""
 BLOCK = 4
 """The side of the blocks in which the first pass looks for light."""
 LIT = 0.1

@@ -10,6 +10,8 @@ from deepphasecut.physics.centres import local_mean
 
 CORRELATED = 0.05
 """The share of its peak at which the autocorrelation of an object ends."""
+FAINTEST = 1e-3
+"""The same for the power of the speckle alone, where noise doesn't end it first."""
 CONTRAST = 8
 """A stray peak is this many times as bright as its Friedel mate, its way to the main peak, and the noise."""
 MOST_STRAYS = 32
@@ -18,24 +20,27 @@ MOST_STRAYS = 32
 def oversampling(intensity: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Return the pixels to a fringe along each axis: the side over the reach of the autocorrelation.
 
-    Lags wrap around at half the side, so nothing under 2 can be told from 2.
+    Strain and a bright middle hide the long lags, but they remain in the speckle. So the pattern loses its
+    envelope, and is scaled to even noise. Lags wrap at half the side: nothing under 2 can be told from 2.
     """
-    places = _places(intensity.shape)
-    tapered = _tapered(intensity, valid)
-    whole, edges = (_autocorrelation(v) for v in (tapered, tapered * sum(place**2 for place in places)))
-    # That of the edges reaches as far and ends in a cliff. Strain lowers it, so it is held to its own mean.
-    noise = min(5 * float(np.median(edges)), 0.5)
-    reached = (whole > CORRELATED) | (edges > max(noise, edges[edges > noise].mean() / 2))
-    reach = [
-        np.append(profile(reached, axis)[1 : side // 2], False).argmin()
-        for axis, side in enumerate(reached.shape)
-    ]
+    values = (_filled(intensity, valid).clip(0) / intensity.max()).astype("f4")
+    photon = values.min(where=valid & (values > 0), initial=1)
+    rough = _fringe(_autocorrelation(values) > CORRELATED)
+    envelope = ndimage.gaussian_filter(values, 0.7 * np.minimum(rough, np.divide(values.shape, 8)))
+    speckle = (values - envelope) / np.sqrt(envelope + photon / 10)
+    power = ndimage.gaussian_filter(_autocorrelation(speckle) ** 2, 1.5, mode="wrap")
+    return np.minimum(rough, _fringe(power > max(2.5 * np.median(power), FAINTEST * power.max())))
+
+
+def _fringe(reached: np.ndarray) -> np.ndarray:
+    sides = enumerate(reached.shape)
+    reach = [np.append(profile(reached, axis)[1 : side // 2], False).argmin() for axis, side in sides]
     return np.divide(reached.shape, np.maximum(reach, 1))
 
 
 def aliased(intensity: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Tell for each axis whether the autocorrelation overlaps its periodic copy, each above `CORRELATED`."""
-    whole = _autocorrelation(_tapered(intensity, valid))
+    whole = _autocorrelation(_filled(intensity, valid))
     return np.array([profile(whole, axis).min() > 2 * CORRELATED for axis in range(whole.ndim)])
 
 
@@ -83,18 +88,13 @@ def profile(values: np.ndarray, axis: int) -> np.ndarray:
     return values.max(tuple(other for other in range(values.ndim) if other != axis))
 
 
-def _places(shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    return np.ix_(*((np.arange(side) - side // 2) / side for side in shape))
+def _filled(intensity: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    return intensity if valid.all() else np.where(valid, intensity, local_mean(intensity, valid, 3))
 
 
-def _tapered(intensity: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Sharp ends and holes would spread the autocorrelation over all lags."""
-    values = intensity if valid.all() else np.where(valid, intensity, local_mean(intensity, valid, 3))
-    for place in _places(values.shape):
+def _autocorrelation(values: np.ndarray) -> np.ndarray:
+    """Sharp ends would spread it over all lags, as holes would."""
+    for place in np.ix_(*((np.arange(side) - side // 2) / side for side in values.shape)):
         values = values * np.cos(np.pi * place)
-    return values
-
-
-def _autocorrelation(intensity: np.ndarray) -> np.ndarray:
-    moduli = abs(fft.fftn((intensity / abs(intensity).max()).astype("f4")))
+    moduli = abs(fft.fftn((values / abs(values).max()).astype("f4")))
     return moduli / moduli.max()
