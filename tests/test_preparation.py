@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepphasecut import InputError
+from deepphasecut.detector import defects
 from deepphasecut.detector.settings import Settings
 
 X = specimen(20)
@@ -185,3 +186,9 @@ def test_bins_are_sums_about_the_centre(factor):
 def test_bad_settings_name_their_option(options):
     with pytest.raises(InputError, match=f"--{next(iter(options))}"):
         Settings(**options)
+
+
+def test_the_streaks_of_a_picture_that_fills_its_box_are_not_hot(cat):
+    intensity = abs(np.fft.fftshift(np.fft.fft2(cat + 1, (64, 64)))) ** 2
+    intensity[9, 20] = 1e3 * intensity[7:12, 18:23].max()
+    assert np.argwhere(defects.hot(intensity, np.ones((64, 64), bool))).tolist() == [[9, 20]]

@@ -41,17 +41,18 @@ def flagged(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def hot(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Return single pixels and pairs far above their neighbours. An oversampled speckle is wider."""
+    """Return single pixels and pairs far above their neighbours. An oversampled speckle is wider.
+
+    The streak of an edge is lit in every second pixel at twofold oversampling, so those count as neighbours.
+    """
     amplitude = np.sqrt(np.where(valid, values, 0).clip(0))
     bar = (amplitude - 3 * np.sqrt(_quantum(values, valid))) / 3
     # Two of its neighbours rule out nearly every pixel.
     found = bar > np.minimum(np.roll(amplitude, 1, -1), np.roll(amplitude, -1, -1))
     places = np.argwhere(found)
-    around = [
-        amplitude[tuple(((places + step) % values.shape).T)]
-        for step in itertools.product((-1, 0, 1), repeat=values.ndim)
-        if any(step)
-    ]
+    steps = [step for step in itertools.product((-1, 0, 1), repeat=values.ndim) if any(step)]
+    steps += [tuple(by * axis) for axis in np.eye(values.ndim, dtype=int) for by in (-2, 2)]
+    around = [amplitude[tuple(((places + step) % values.shape).T)] for step in steps]
     found[found] = bar[found] > np.sort(around, axis=0)[-2]
     return found
 
