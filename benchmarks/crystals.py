@@ -99,8 +99,8 @@ def error(image, truth):
 
 def ours(counts, **options):
     """Return the result, and the CPU seconds that it took."""
-    start = time.process_time()
-    (result,) = dpc.reconstruct_patterns(counts, kind="intensity", volume=True, **options)
+    start, whole = time.process_time(), {"crop": counts.shape, "bin": 1} if len(counts) > 64 else {}
+    (result,) = dpc.reconstruct_patterns(counts, kind="intensity", volume=True, **whole, **options)
     return result, time.process_time() - start
 
 
@@ -145,6 +145,7 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, default=24)
     parser.add_argument("--first", type=int, default=1, help="an odd seed")
     parser.add_argument("--side", type=int, default=64)
+    parser.add_argument("--starts", type=int, default=8, help="of PyNX")
     parser.add_argument(
         "--defects", type=int, default=10, help="crystals to look for a void or a dislocation in"
     )
@@ -154,7 +155,7 @@ if __name__ == "__main__":
         truth, counts, kind, photons = case(number, given.side)
         runs = [(result.image, seconds) for result, seconds in (ours(counts), ours(counts, method="hio"))]
         if with_pynx:
-            theirs = peers.pynx(counts, starts=8)
+            theirs = peers.pynx(counts, given.starts)
             runs.append((theirs["image"], np.median(theirs["seconds"])))
         rows.append([kind, photons, *(error(image, truth) for image, _ in runs), *(run[1] for run in runs)])
     names = ["Default", "`--method hio`", *["PyNX"] * with_pynx]

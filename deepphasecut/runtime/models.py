@@ -1,7 +1,9 @@
-"""Where a model's weights lie, and what they say of it. This loads no torch."""
+"""Where a model's weights lie, and what they say of it. Only a checkpoint makes this load torch."""
 
 import json
 import os
+import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +62,6 @@ def description(file: Path) -> dict[str, Any]:
 
 def checkpoint(file: Path) -> dict[str, Any]:
     """Read a checkpoint's numbers and text. One that holds anything else is refused, and nothing is run."""
-    import pickle
-    import zipfile
-
     import torch
 
     try:

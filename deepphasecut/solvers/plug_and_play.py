@@ -95,11 +95,15 @@ def sharpen(problem: Problem, x: Tensor, denoiser: Denoise, iterations: int) -> 
 
 
 def settle(problem: Problem, x: Tensor, denoiser: Denoise | None, iterations: int) -> Tensor:
-    """Return the nearby objects that balance the likelihood with the prior, if there is one."""
+    """Return the nearby objects that balance the likelihood with the prior, if there is one.
+
+    A volume's denoiser is strong enough to get there in half of the iterations, at a shorter step.
+    """
+    step, iterations = (VOLUME_STEP, iterations // 2) if denoiser and x.ndim == 4 else (STEP, iterations)
     prior, noise = Prior.of(denoiser or (lambda x, _: x), problem, x), problem.likelihood.noise
     sigma = SIGMA_PER_NOISE * (1 if problem.operator.real else 2**0.5) * noise / prior.scale
     sigmas = sigma.clamp_max(NOISE_RANGE[1]).expand(iterations, -1)
-    steps = ((VOLUME_STEP if denoiser and x.ndim == 4 else STEP) * noise.square()).expand(iterations, -1)
+    steps = (step * noise.square()).expand(iterations, -1)
     return _reflect(problem, problem.operator.embed(x), prior, sigmas, BETA, every=1, steps=steps)
 
 
