@@ -22,6 +22,7 @@ OTHERS = (
     "features",
     "crystals",
     "adaptation",
+    "colour",
     "alternating_ml_paper",
     "precision",
     "paper_fit",

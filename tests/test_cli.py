@@ -47,7 +47,7 @@ def test_a_folders_name_stays_text(run):
         ("--size=20x64", "from 32 to 1024"),
         ("--experiment=nocycle", "Did you mean 'no-cycle'"),
         ("--measurements=absent.npy", "no file of measurements"),
-        *((f"--data={name}", f"make train DATA={name} SIMULATED=1") for name in config.DATA_SETS[1:]),
+        *((f"--data={name}", f"make train DATA={name} SIMULATED=1") for name in config.DATA_SETS[1:-1]),
     ],
 )
 def test_bad_options_end_with_one_message_and_write_nothing(option, cause, capsys, tmp_path, monkeypatch):

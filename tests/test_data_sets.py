@@ -24,6 +24,8 @@ from deepphasecut.datamodules.beads import find_clusters
 from deepphasecut.datamodules.simulators import microscope
 from deepphasecut.training.offline import records
 
+PICTURED = [name for name in DATA_SETS if name != "patterns"]
+
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
@@ -48,7 +50,7 @@ def everything(data):
     return {split: images.spread(len(images)) for split, images in data.images.items()}
 
 
-@pytest.mark.parametrize("name", [name for name in DATA_SETS if name != "crystals"])
+@pytest.mark.parametrize("name", [name for name in PICTURED if name != "crystals"])
 @pytest.mark.parametrize("model", ["unrolled", "paper"])
 def test_every_data_set_trains_both_models_on_oblong_images(simulated, tiny, tmp_path, name, model):
     size = {"unrolled": (32, 48), "paper": (47, 33)}[model]
@@ -58,7 +60,7 @@ def test_every_data_set_trains_both_models_on_oblong_images(simulated, tiny, tmp
     assert dpc.load(tmp_path).constraint == ("complex" if name in ("fastmri", "phantoms") else "nonnegative")
 
 
-@pytest.mark.parametrize("name", DATA_SETS)
+@pytest.mark.parametrize("name", PICTURED)
 def test_no_source_or_image_is_in_two_splits(simulated, make_data, name):
     data = make_data(*simulated(name))
     sources = [source.name for split in data.splits for source in split]
@@ -69,7 +71,7 @@ def test_no_source_or_image_is_in_two_splits(simulated, make_data, name):
         assert all(owners.setdefault(image.tobytes(), split) == split for image in images)
 
 
-@pytest.mark.parametrize("name", DATA_SETS)
+@pytest.mark.parametrize("name", PICTURED)
 def test_measurements_are_of_the_measured_side_alone(simulated, make_data, name):
     data = make_data(*simulated(name), "--batch.alpha=[0,0]")
     data.draw_image = lambda images, rng: np.full(data.shape, images is data.images["measured"], np.float32)

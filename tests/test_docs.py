@@ -178,6 +178,8 @@ def test_commands_run(name, sbatch, tmp_path, monkeypatch):
         small = SMALL.get(arguments[0], [])
         if arguments[0] == "train":
             parse(arguments[1:])  # checks the values that the small ones replace
+            if any(word.startswith("--init") for word in arguments):  # It brings its own networks.
+                small = [word for word in small if not word.startswith("--network.width")]
             small = [*small, f"--wandb.mode={wandb_mode}"]
         # With so few starts, a noisy pattern needn't converge.
         assert main([*arguments, *small]) in (0, NOT_CONVERGED), shlex.join(arguments)

@@ -9,6 +9,7 @@ from diffraction import specimen
 from scipy import ndimage
 
 import deepphasecut as dpc
+from deepphasecut.cli.main import main
 from deepphasecut.datamodules import simulators
 from deepphasecut.networks import weights
 from deepphasecut.networks.denoiser import Shallow, UNet
@@ -162,3 +163,21 @@ def test_a_gap_in_every_line_hides_neither_the_noise_nor_an_exact_fit(rng):
     )
     assert clean.converged and dpc.score(clean.image, x)["psnr_aligned"] > 50
     assert noisy.gain == pytest.approx((2 * 3 / 255) ** 2, rel=0.5)
+
+
+def test_the_papers_model_beats_the_mean_image_on_held_out_faces(tiny, make_data, tmp_path):
+    simulators.write("celeba", tmp_path / "faces", 1000)
+    options = [
+        "--data=celeba",
+        f"--data_dir={tmp_path / 'faces'}",
+        "--experiment=small",
+        "--batch.denoised=0",
+    ]
+    options += ["--steps=150", "--optimizer.lr=4e-3", "--optimizer.warmup=10", "--validation.images=12"]
+    assert main(tiny(tmp_path / "run", *options, "--network.width=8", "--validation.every_batches=150")) == 0
+    data = make_data(*options)
+    b, x, *_ = data.held_out("test")
+    mean = torch.from_numpy(data.pictures.spread(500).mean(0)).expand_as(x)
+    found = dpc.reconstruct(b, dpc.load(tmp_path / "run")).image
+    ours, theirs = (dpc.score(one, x)["psnr_raw"].mean() for one in (found, mean))
+    assert ours > theirs + 1.5

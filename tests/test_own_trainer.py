@@ -175,7 +175,9 @@ def test_lightnings_callbacks_and_stages_see_the_scores(make_data, tmp_path):
     module, best = module_for(data), ModelCheckpoint(tmp_path / "best", monitor=score, mode="max")
     early = EarlyStopping(score, mode="max", min_delta=100, patience=1)
     logger = CSVLogger(tmp_path)
-    trainer = Trainer(max_epochs=9, callbacks=[best, early], **QUIET | {"logger": logger})
+    trainer = Trainer(
+        max_epochs=9, callbacks=[best, early], log_every_n_steps=1, **QUIET | {"logger": logger}
+    )
     trainer.fit(module, data)
     assert module.batches == 2
     with Path(logger.log_dir, "metrics.csv").open() as file:

@@ -9,6 +9,7 @@ from rich.console import Console
 from test_runs import rows
 
 from deepphasecut.cli.main import main
+from deepphasecut.config import Config
 from deepphasecut.metrics import Quality
 from deepphasecut.module import DeepPhaseCut
 from deepphasecut.report import charts, curves
@@ -52,7 +53,7 @@ def test_the_page_follows_the_run(reported):
 
 
 def test_charts_and_pictures_span_both_jobs(reported):
-    for chart in (chart for section in charts.sections([]) for chart in section.charts):
+    for chart in (chart for section in charts.sections(Config()) for chart in section.charts):
         assert lines(reported.page, chart.title.replace("'", "&#39;"))
     assert len(lines(reported.page, "Pairs a second")[0]) == 5
     (drawn,) = lines(reported.page, "Cycle")

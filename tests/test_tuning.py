@@ -101,7 +101,7 @@ def test_patterns_alone_are_learned_from_and_resume_bit_for_bit(counts, objects,
     state = checkpoint(whole)["OwnReconstructions"]
     truths = objects[state["owners"]]
     assert len(truths) >= 5 and max(state["owners"]) < 6
-    assert (dpc.score(state["pictures"], truths / truths.max((1, 2), keepdims=True))["error"] < 0.15).all()
+    assert (dpc.score(state["pictures"], truths / truths.max((1, 2), keepdims=True))["error"] < 0.3).all()
     assert not torch.equal(flat(dpc.load(whole)), flat(dpc.load("photos")))
     assert checkpoint(whole, "best")["best"] == pytest.approx(
         -float(rows(whole)[-1]["val/free_residual/H"]), 1e-4

@@ -1,8 +1,8 @@
 """What a run shows, stated once for both the W&B dashboard and `report.html`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
+from deepphasecut.config import Config
 from deepphasecut.metrics import PSNR_CAP
 
 AXIS = "batch"
@@ -37,8 +37,10 @@ class Section(NamedTuple):
     charts: list[Chart]
 
 
-def sections(baselines: Sequence[str]) -> list[Section]:
-    methods = ["H", "G", *baselines, INIT]
+def sections(config: Config) -> list[Section]:
+    methods = ["H", "G", *config.validation.baselines, *[INIT] * bool(config.init)]
+    left_out = _SCORES.keys() - {config.ranking, "residual"} if config.measurements else {"free_residual"}
+    scores = {score: title for score, title in _SCORES.items() if score not in left_out}
     return [
         Section(
             "Quality against the baselines",
@@ -46,7 +48,7 @@ def sections(baselines: Sequence[str]) -> list[Section]:
             f"A mean counts an image as at most {PSNR_CAP:.0f} dB. "
             "The errors see phase, which PSNR and SSIM don't, and are better when lower. "
             "A “coded” baseline gets patterns through masks, which is an easier problem.",
-            [Chart(title, [f"val/{score}/{one}" for one in methods]) for score, title in _SCORES.items()],
+            [Chart(title, [f"val/{score}/{one}" for one in methods]) for score, title in scores.items()],
         ),
         Section(
             "Losses",

@@ -14,7 +14,7 @@ def workspace(entity: str, config: Config) -> workspaces.Workspace:
             [panels.LinePlot(title=chart.title, x=charts.AXIS, y=[*chart.keys]) for chart in section.charts],
             is_open=True,
         )
-        for section in charts.sections(config.validation.baselines)
+        for section in charts.sections(config)
     ]
     wide = workspaces.SectionLayoutSettings(columns=1, rows=1)
     sheets = panels.MediaBrowser(title="Validation", media_keys=[charts.SHEET], num_columns=1)

@@ -45,8 +45,7 @@ def write_report(
         comparison=comparison,
         compared=data_uri((folder / COMPARISON).read_bytes()) if comparison else None,
         sections=[
-            (section, curves.plots(section.charts, history, batches))
-            for section in charts.sections(config.validation.baselines)
+            (section, curves.plots(section.charts, history, batches)) for section in charts.sections(config)
         ],
         axes=curves,
         sheets=_sheets(folder, batches),

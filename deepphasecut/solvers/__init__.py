@@ -26,7 +26,7 @@ class Solver:
 
     def __call__(self, problem: Problem, **options: Any) -> Tensor:
         """A user's solver may call `backward`. None of ours does, and they are faster without its records."""
-        ours = getattr(self.solve, "func", self.solve).__module__.startswith(f"{__name__}.")
+        ours = str(getattr(self.solve, "func", self.solve).__module__).startswith(f"{__name__}.")
         with torch.inference_mode(ours), torch.set_grad_enabled(not ours):
             return self.solve(problem, **options).detach()
 
