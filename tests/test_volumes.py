@@ -50,7 +50,7 @@ def test_the_denoiser_is_equivariant_and_works_deep_inside_a_volume_larger_than_
         torch.tensor([0.3]),
     )
     found = model.step.frozen()(noisy, sigma)
-    assert (found - x)[0, 12:-12, 12:-12, 12:-12].abs().square().mean().sqrt() < 0.14  # half the noise
+    assert (found - x)[0, 12:-12, 12:-12, 12:-12].abs().square().mean().sqrt() < 0.085  # of 0.28
     torch.testing.assert_close(model.step(noisy * 1j, sigma), found * 1j, atol=1e-3, rtol=0)
     torch.testing.assert_close(model.step(noisy, 0 * sigma), noisy)
 

@@ -1,4 +1,5 @@
-# The second part of the shipped `crystals`, with INIT the run of DATA=crystals SIMULATED=1.
+# The second part of the shipped `crystals`, with INIT the run of DATA=crystals SIMULATED=1. It was then
+# extended with STEPS=4000.
 # Larger parts show the denoiser the inside of a large crystal.
 data: crystals
 simulated: true
