@@ -22,7 +22,7 @@ class FinalImages(Callback):
     def on_test_batch_start(self, *_: Any) -> None:
         self._began = time.perf_counter()
 
-    def on_test_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:  # type: ignore[override]
+    def on_test_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
         self._parts += outputs["H"].cpu().unbind()
         self._spent += time.perf_counter() - self._began
 

@@ -9,6 +9,7 @@ import torch
 from diffraction import intensities, specimen
 from scipy import ndimage
 from test_runs import rows
+from test_volumes import GRID, crystal, error, phased
 
 import deepphasecut as dpc
 from deepphasecut.cli.main import main
@@ -65,3 +66,9 @@ def test_a_blurred_off_centre_pattern_is_phased_on_the_gpu(rng, known):
     counts[:, 40] = math.nan
     (found,) = dpc.reconstruct_patterns(counts, kind="intensity", device="cuda", **known)
     assert found.converged and found.blur[0] == pytest.approx(0.4, abs=0.05)
+
+
+def test_a_crystal_is_phased_on_the_gpu():
+    x = crystal(screw=True)
+    found = phased(intensities(x, GRID, photons=1e6), device="cuda")
+    assert found.method == "crystals" and error(found.image, x) < 0.2

@@ -287,11 +287,11 @@ class _Engine:
         """A wrong volume fits a blurred pattern too, so the pattern alone may call for a blur."""
         x = support.sketched(problem, self.plan.seed)
         noisy, blur = with_noise(problem, x), x.real.new_tensor([FIRST_BLUR])
-        blurred = self.plan.blur and instrument.strongest_blur(noisy, x)[0, 0] > blur[0, 0]
-        if not blurred:
+        share = instrument.strongest_blur(noisy, x)[0, 0] if self.plan.blur else 0
+        if share <= blur[0, 0]:
             box = support.around(problem, x)
             found = self.corrected(self.begin(image, box, self.plan.strategy(box)))
-        if self.plan.blur and (blurred or self.misfits(found, FITS**2)):
+        if share > blur[0, 0] or (share > FAINT_BLUR and self.misfits(found)):
             found = self.blurred_searches(image, instrument.under_blur(noisy, blur, x), x)
         (found,) = self.more_searches(found)
         (found,) = choose(found, support.outlined(found), freer=True)
