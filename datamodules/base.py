@@ -143,10 +143,21 @@ class UnpairedData(LightningDataModule, ABC):
         for slot in range(self.rank, self.batch_size, self.ranks):
             rng = np.random.default_rng([self.config.seed, number, slot])
             count = 1 + self.config.batch.denoised
-            pictures.append([self.draw_image(self.pictures, rng) for _ in range(count)])
+            pictures.append([self._picture(rng) for _ in range(count)])
             hidden.append(self.side.draw(self.images["measured"], rng, self.draw_image))
             seeds.append(int(rng.integers(2**63)))
         return Draw(torch.from_numpy(np.array(pictures)), torch.from_numpy(np.array(hidden)), seeds)
+
+    def _picture(self, rng: np.random.Generator) -> np.ndarray:
+        """Tuning often has few, and would learn them by heart. So they are mirrored, as searches do too.
+
+        Where no loss takes the measured side, its images serve as well.
+        """
+        if not self.config.init:
+            return self.draw_image(self.pictures, rng)
+        spare = not (self.config.framed or self.config.measurements) and rng.random() < 0.5
+        image = self.draw_image(self.images["measured"] if spare else self.pictures, rng)
+        return image[..., ::-1] if rng.random() < 0.5 else image
 
     def measured(self, draw: Draw) -> Batch:
         """Pad and measure a draw, on its device. The hidden images go no further."""

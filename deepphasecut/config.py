@@ -180,7 +180,7 @@ class RoundsConfig(_Settings):
         patterns: The most that a round reconstructs.
     """
 
-    batches: int = 300
+    batches: int = 200
     patterns: int = 128
 
 
@@ -323,6 +323,11 @@ class Config(_Settings):
     def upright(self) -> bool:
         """Whether the pictures keep their orientation. The others are turned as they are drawn."""
         return self.data not in ("photos", "beads", "specimens", "crystals", "patterns")
+
+    @property
+    def framed(self) -> bool:
+        """Whether a batch goes through G and H. The denoising loss alone doesn't need them."""
+        return any((self.loss.kappa, self.loss.rho, self.loss.adversarial)) or not self.loss.denoising
 
     @property
     def photons(self) -> tuple[float, ...]:

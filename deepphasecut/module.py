@@ -74,7 +74,10 @@ class DeepPhaseCut(LightningModule):
         )
         self.to(memory_format=CHANNELS_LAST[len(shape)])
         self.quality = nn.ModuleDict({"G": Quality(), "H": Quality()})
-        self.batches = 0  # Lightning's global_step counts two updates for each batch.
+        self.framed = config.framed or bool(self.extra_losses)
+        self.updates = 1 + self.framed
+        """In a batch. Lightning's global_step counts these."""
+        self.batches = 0
         self.last_batch: float | None = None
         """Where the trainer will stop, once one is running."""
         self.skips = 0
@@ -82,12 +85,12 @@ class DeepPhaseCut(LightningModule):
         self.latest: dict[str, float] = {}
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        """Find where this trainer will stop, by its epochs or by its steps, of which a batch takes two."""
+        """Find where this trainer will stop, by its epochs or by its steps."""
         trainer, left = self.trainer, math.inf
         if trainer.max_epochs is not None and trainer.max_epochs >= 0:
             left = (trainer.max_epochs - trainer.current_epoch) * trainer.num_training_batches - batch_idx
         if trainer.max_steps >= 0:
-            left = min(left, math.ceil((trainer.max_steps - trainer.global_step) / 2))
+            left = min(left, math.ceil((trainer.max_steps - trainer.global_step) / self.updates))
         self.last_batch = self.batches + max(1, left)
 
     def training_step(self, batch: Batch, _: int) -> None:
@@ -96,15 +99,17 @@ class DeepPhaseCut(LightningModule):
         rate = self.learning_rate()
 
         with self.toggled_optimizer(generating):
-            measured, synthetic = self.estimate(batch)
-            terms = self.generator_losses(batch, measured, synthetic)
+            estimates = self.estimate(batch) if self.framed else None
+            terms = self.generator_losses(batch, *estimates) if estimates else {}
+            terms |= self.denoising_loss(batch)
             if self.batches % SHARES_EVERY == 0:
                 logged |= self.gradient_shares(terms)
             self.update(generating, torch.stack(list(terms.values())).sum())
 
-        with self.toggled_optimizer(discriminating):
-            terms["discriminators"] = self.discriminator_loss(batch, measured)
-            self.update(discriminating, terms["discriminators"])
+        if estimates:
+            with self.toggled_optimizer(discriminating):
+                terms["discriminators"] = self.discriminator_loss(batch, estimates[0])
+                self.update(discriminating, terms["discriminators"])
 
         self.batches += 1
         logged |= {f"loss/{name}": term.detach() for name, term in terms.items()} | self.verdicts
@@ -123,9 +128,6 @@ class DeepPhaseCut(LightningModule):
         weights, operator = self.config.loss, batch.detector.operator(batch.b)
         x = align(batch.x, synthetic.rough.detach()) if weights.robust else batch.x
 
-        def mean(errors: Tensor) -> Tensor:
-            return (losses.logarithmic(errors) if weights.robust else errors).mean()
-
         leakage = losses.phasecut(operator, measured.field) + losses.phasecut(operator, synthetic.field)
         cycle = (
             losses.image_cycle(x, synthetic.image)
@@ -135,20 +137,26 @@ class DeepPhaseCut(LightningModule):
         phi, psi = self.discriminators
         adversarial = losses.adversarial(phi(measured.rough)) + losses.adversarial(psi(measured.image))
         terms = {
-            "phasecut": weights.rho * mean(leakage),
-            "cycle": weights.kappa * mean(cycle),
+            "phasecut": weights.rho * self.mean(leakage),
+            "cycle": weights.kappa * self.mean(cycle),
             "adversarial": weights.adversarial * adversarial.mean(),
         }
-        if weights.denoising and isinstance(self.generators, UnrolledGenerators):
-            masked = self.config.instrument.mask or self.config.measurements
-            unseen = partial(batch.detector.unseen, batch.b[0]) if masked else None
-            pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile, unseen)
-            terms["denoising"] = weights.denoising * mean(
-                torch.cat([losses.denoising(*pair) for pair in pairs])
-            )
         return terms | {
             name: loss(batch, measured, synthetic).mean() for name, loss in self.extra_losses.items()
         }
+
+    def denoising_loss(self, batch: Batch) -> dict[str, Tensor]:
+        config = self.config
+        if not (config.loss.denoising and isinstance(self.generators, UnrolledGenerators)):
+            return {}
+        masked = config.instrument.mask or config.measurements
+        unseen = partial(batch.detector.unseen, batch.b[0]) if masked else None
+        pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile, unseen)
+        errors = torch.cat([losses.denoising(*pair) for pair in pairs])
+        return {"denoising": config.loss.denoising * self.mean(errors)}
+
+    def mean(self, errors: Tensor) -> Tensor:
+        return (losses.logarithmic(errors) if self.config.loss.robust else errors).mean()
 
     def discriminator_loss(self, batch: Batch, measured: Estimate) -> Tensor:
         """Return the sum of equations 30 and 31, and note the mean verdicts."""
@@ -192,7 +200,7 @@ class DeepPhaseCut(LightningModule):
                 nn.utils.clip_grads_with_norm_(side, self.config.optimizer.clip, norm, foreach=True)
             return
         optimizer.zero_grad()
-        self.skips += 2  # The other side's good step takes one back.
+        self.skips += self.updates  # The other side's good step takes one back.
         if self.skips > MOST_SKIPS:
             raise DivergedError(
                 f"The gradients stopped being finite, by batch {self.batches}. The checkpoints are from "

@@ -15,6 +15,8 @@ class OrthogonalAdam(torch.optim.Adam):
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         kernels = [one for group in self.param_groups for one in group["params"] if one.ndim >= 4]
+        if not (kernels := [kernel for kernel in kernels if kernel.grad is not None]):
+            return super().step(closure)
         before = [kernel.detach().clone() for kernel in kernels]
         loss = super().step(closure)
         with torch.no_grad(), torch.autocast(kernels[0].device.type, enabled=False):

@@ -1,5 +1,6 @@
-# With INIT: a short run at a lower rate, most of which goes into the denoisers.
-steps: 300
+# With INIT: a short run of the denoisers alone. The paper's losses would undo part of what they learn.
+steps: 200
 batch: {size: 1, denoised: 32}
-optimizer: {lr: 5.0e-4, warmup: 10}
-validation: {every_batches: 150, images: 16, baselines: [hio]}
+loss: {kappa: 0, rho: 0, adversarial: 0}
+optimizer: {lr: 3.0e-4, warmup: 10}
+validation: {every_batches: 200, images: 16, baselines: [hio]}
