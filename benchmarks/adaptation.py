@@ -20,7 +20,12 @@ from deepphasecut.datamodules import DATA_MODULES
 
 SIDE, ALPHA = 64, 3
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-NO_LOSS = {"PhaseCut": "--loss.rho=0", "cycle": "--loss.kappa=0", "adversarial": "--loss.adversarial=0"}
+LOSSES = {
+    "phasecut": "--loss.rho=0.25",
+    "cycle": "--loss.kappa=0.5",
+    "adversarial": "--loss.adversarial=0.05",
+}
+"""At their weights in a run from scratch."""
 
 
 def text(rng):
@@ -82,7 +87,7 @@ def experiments(out, x):
         "three-times": [*alone, f"--steps={3 * steps}"],
         "20-patterns": [f"--measurements={out}/patterns-20.npy"],
         "100-pictures": ["--data=folder", f"--data_dir={out}/pictures-100.npy"],
-        **{f"no-{loss}": [*alone, option] for loss, option in NO_LOSS.items()},
+        **{f"with-{loss}": [*alone, option] for loss, option in LOSSES.items()},
         "instrument": [*pictures, "--instrument.photons=1e5", f"--instrument.mask={out}/stop.npy"],
     }
 

@@ -9,6 +9,10 @@ from torch import Tensor
 
 from deepphasecut.physics.detection import Detector
 from deepphasecut.physics.operators import Fourier, energy
+from deepphasecut.physics.pyramid import regridded
+
+UNMEASURED = 50
+"""About as many calls as a search makes of its denoiser."""
 
 
 def phasecut(operator: Fourier, field: Tensor) -> Tensor:
@@ -38,9 +42,21 @@ def discrimination(real_scores: Tensor, fake_scores: Tensor) -> Tensor:
     return adversarial(real_scores) + fake_scores.square().flatten(1).mean(1)
 
 
-def denoising(x: Tensor, denoised: Tensor) -> Tensor:
-    """Return the mean squared error."""
-    return _squared_norm(x - denoised) / x[0].numel()
+def denoising(
+    x: Tensor, denoised: Tensor, unmeasured: Tensor | None = None, shape: tuple[int, ...] = ()
+) -> Tensor:
+    """Return the mean squared error, in which a pattern's `unmeasured` pixels count far more.
+
+    No data undo a denoiser's error there, so it adds up over a search. The pattern is of objects of `shape`,
+    of which x may be a coarser copy.
+    """
+    errors = _squared_norm(x - denoised)
+    if unmeasured is not None:
+        sides = zip(unmeasured.shape, x.shape[1:], shape, strict=True)
+        grid = tuple(round(length * side / whole) for length, side, whole in sides)
+        spectrum = Fourier(x.shape[1:], grid)(x - denoised)
+        errors = errors + UNMEASURED * _squared_norm(spectrum * regridded(unmeasured[None], grid))
+    return errors / x[0].numel()
 
 
 def logarithmic(errors: Tensor, floor: float = 1e-5) -> Tensor:

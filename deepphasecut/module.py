@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
 from typing import Any, cast
 
 import torch
@@ -149,10 +148,10 @@ class DeepPhaseCut(LightningModule):
         config = self.config
         if not (config.loss.denoising and isinstance(self.generators, UnrolledGenerators)):
             return {}
+        pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile)
         masked = config.instrument.mask or config.measurements
-        unseen = partial(batch.detector.unseen, batch.b[0]) if masked else None
-        pairs = self.generators.denoising_pairs(batch.clean, batch.normal, batch.quantile, unseen)
-        errors = torch.cat([losses.denoising(*pair) for pair in pairs])
+        unmeasured = batch.b[0].isnan() if masked else None
+        errors = torch.cat([losses.denoising(*pair, unmeasured, self.generators.shape) for pair in pairs])
         return {"denoising": config.loss.denoising * self.mean(errors)}
 
     def mean(self, errors: Tensor) -> Tensor:

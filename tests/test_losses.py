@@ -63,3 +63,13 @@ def test_each_image_of_a_batch_has_the_loss_that_it_has_alone(loss):
 
 def test_logarithmic():
     assert losses.logarithmic(torch.tensor([0, 1.5]), floor=0.5).tolist() == pytest.approx([0, math.log(4)])
+
+
+@pytest.mark.parametrize("side", [8, 4])
+def test_a_denoisers_error_counts_more_where_nothing_is_measured(rng, side):
+    error, stop = rng.normal(size=(2, side, side)), np.zeros((24, 24), bool)
+    stop[0, [0, 1, -1]] = True
+    hidden = np.fft.fft2(error, (3 * side, 3 * side), norm="ortho")[:, 0, [0, 1, -1]]
+    wanted = ((error**2).sum((1, 2)) + losses.UNMEASURED * (abs(hidden) ** 2).sum(1)) / side**2
+    found = losses.denoising(torch.tensor(error), torch.zeros(2, side, side), torch.tensor(stop), (8, 8))
+    np.testing.assert_allclose(found, wanted)

@@ -106,3 +106,15 @@ def test_the_learning_rate_rises_holds_and_falls(make_data):
     for module.batches in range(10):
         rates.append(module.learning_rate())
     assert rates == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+
+
+def test_the_denoising_loss_alone_trains_only_the_denoisers_to_the_trainers_last_step(make_data):
+    data = make_data("--steps=9", "--loss.kappa=0", "--loss.rho=0", "--loss.adversarial=0")
+    module = module_for(data)
+    model = module.generators
+    parts = (model.step, model.searcher, model.refiner, module.discriminators)
+    before, trainer = list(map(flat, parts)), make_trainer(data.config, [], [])
+    trainer.limit_val_batches, trainer.fit_loop.epoch_loop.max_steps = 0, 3
+    trainer.fit(module, data)
+    assert [torch.equal(flat(part), old) for part, old in zip(parts, before, strict=True)] == [0, 0, 1, 1]
+    assert module.batches == module.last_batch == 3 and "loss/cycle" not in module.latest

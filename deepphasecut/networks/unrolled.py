@@ -1,6 +1,5 @@
 """The default model: G iterates with a learned denoiser, and H removes the noise that b ⊙ u puts back."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -20,8 +19,6 @@ from deepphasecut.solvers.plug_and_play import anneal, finite_or, settle
 
 ANNEALING, SETTLING = 12, 4
 """The iterations of the search in training, which has one start."""
-ASTRAY = 2
-"""The most error that training puts behind a mask, in units of σ."""
 MOST_ADDED = 1.2
 """To the squared misfit of z's image, as a share of it. That image has fitted about half of the noise."""
 
@@ -82,29 +79,19 @@ class UnrolledGenerators(Generators):
         return torch.where(per_image(fits, rough), image, rough)
 
     def denoising_pairs(
-        self,
-        pictures: Tensor,
-        normal: Tensor,
-        quantile: Tensor,
-        unseen: Callable[[Tensor], Tensor] | None = None,
+        self, pictures: Tensor, normal: Tensor, quantile: Tensor
     ) -> list[tuple[Tensor, Tensor]]:
         """Return pictures at the model's brightness, and what a denoiser makes of them under added noise.
 
         Searches work on coarse grids too, so there are pairs at half the size, and at a quarter for the
-        searcher. `unseen` gives the part of an object that a mask hides. There a search errs far more than
-        white noise would, and only the denoiser can draw it back.
+        searcher.
         """
+        sizes = [pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)]
+        pool = functional.avg_pool2d if len(self.shape) == 2 else functional.avg_pool3d
+        for _ in range(2):
+            sizes.append(from_channels(pool(to_channels(sizes[-1]), 2)))
         least, most = NOISE_RANGE
         sigma = least * (most / least) ** quantile
-        x = astray = pictures / scale_of(pictures, pictures[0].numel()).clamp_min(1e-12)
-        if unseen is not None:
-            change = unseen(x.roll(1, 0) - x)
-            size = per_image(ASTRAY * sigma * (64 * quantile).frac(), x) / BRIGHTNESS
-            astray = x + change * (size / scale_of(change, x[0].numel()).clamp_min(1e-12)).clamp_max(1)
-        pool, sizes = functional.avg_pool2d if len(self.shape) == 2 else functional.avg_pool3d, [(x, astray)]
-        for _ in range(2):
-            x, astray = (from_channels(pool(to_channels(one), 2)) for one in sizes[-1])
-            sizes.append((x, astray))
 
         def spoiled(x: Tensor) -> Tensor:
             noise = normal[tuple(map(slice, x.shape))]
@@ -113,10 +100,10 @@ class UnrolledGenerators(Generators):
             )
 
         return [
-            (x, denoiser(spoiled(astray), sigma))
+            (x, denoiser(spoiled(x), sigma))
             for denoiser, known in ((self.step, sizes[:2]), (self.searcher, sizes))
             if denoiser is not None
-            for x, astray in known
+            for x in known
         ]
 
 

@@ -44,12 +44,6 @@ class Detector(NamedTuple):
         problem = Problem.of(self.operator(b, real), constraint, b, None if valid.all() else valid)
         return problem if self.blur is None else known_blur(problem, self.blur)
 
-    def unseen(self, b: Tensor, x: Tensor) -> Tensor:
-        """Return the part of objects that falls on the unmeasured pixels of a pattern."""
-        operator = self.operator(x)
-        part = operator.pseudoinverse(operator(x) * b.isnan())
-        return part if x.is_complex() else part.real
-
     def residuals(self, x: Tensor, b: Tensor, free: Tensor | None = None) -> dict[str, Tensor]:
         """Return ‖|A x| − b‖ / ‖b‖ over the measured pixels, and over any that were kept `free`."""
         errors, squares = (v.square() for v in (self.magnitudes(x) - b.clamp_min(0), b.clamp_min(0)))
