@@ -13,7 +13,7 @@ given = $(filter command,$(origin $1))
 option = $(if $(value $1),$(call quoted,--$2=$(value $1)))
 
 VARIABLES := DATA DATA_DIR SIMULATED MEASUREMENTS INIT SIZE MODEL EXPERIMENT RUN STEPS DEVICES ARGS \
-	PARTITION ACCOUNT NODES GPUS CPUS TIME DRY ENTITY PICTURES PYTHON
+	PARTITION ACCOUNT NODES GPUS CPUS TIME MEM QOS CONSTRAINT GPU_TYPE SBATCH DRY ENTITY PICTURES PYTHON
 unexport $(VARIABLES)
 UNKNOWN := $(strip $(foreach name,$(filter-out $(VARIABLES),$(.VARIABLES)),$(if $(call given,$(name)),$(name))))
 ifneq ($(UNKNOWN),)
@@ -37,9 +37,11 @@ help: ## List the targets
 train: $(READY) ## Train or resume [DATA=photos|celeba|natural|fastmri|beads|crystals|folder] [DATA_DIR=] [SIMULATED=1] [MEASUREMENTS=] [INIT=] [SIZE=] [MODEL=unrolled|paper] [EXPERIMENT=] [RUN=] [STEPS=] [DEVICES=] [ARGS=]
 	@exec $(BIN)/deepphasecut train $(TRAINING)
 
-submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GPUS=] [CPUS=] [TIME=] [DRY=1]
+submit: $(READY) ## The same as a SLURM job [PARTITION=] [ACCOUNT=] [NODES=] [GPUS=] [CPUS=] [TIME=] [MEM=] [QOS=] [CONSTRAINT=] [GPU_TYPE=] [SBATCH=] [DRY=1]
 	@$(BIN)/deepphasecut submit $(call option,PARTITION,partition) $(call option,ACCOUNT,account) \
 		$(call option,NODES,nodes) $(call option,GPUS,gpus) $(call option,CPUS,cpus) $(call option,TIME,time) \
+		$(call option,MEM,mem) $(call option,QOS,qos) $(call option,CONSTRAINT,constraint) \
+		$(call option,GPU_TYPE,gpu-type) $(call option,SBATCH,sbatch) \
 		$(DRY_RUN) $(TRAINING)
 
 evaluate: $(READY) ## Tables and pictures for a run, beside every baseline; it takes the variables of `make train`

@@ -25,7 +25,7 @@ OTHERS = (
     "colour",
     "alternating_ml_paper",
     "precision",
-    "paper_fit",
+    "paper_model",
     "picture",
 )
 OPTIONS = {"reconstruction": ("run", "pictures"), "solvers": ("pictures",)}

@@ -14,6 +14,7 @@ from deepphasecut.physics.operators import Fourier
 from deepphasecut.physics.problem import Problem
 from deepphasecut.search.candidates import Candidates
 from deepphasecut.search.placement import placed
+from deepphasecut.search.result import joined
 from deepphasecut.search.strategies import Strategy
 
 X = specimen(20, seed=3)
@@ -230,3 +231,10 @@ def test_the_verdict_holds_on_the_small_cases_of_the_suite(repository):
     assert (errors > 0.3).any() and not converged[errors > 0.3].any()
     assert (errors < 0.1).any() and converged[errors < 0.1].all()
     assert np.mean((ratios > 0.5) & (ratios < 2)) >= 0.75
+
+
+def test_groups_with_one_search_and_with_two_are_joined(cat):
+    b = dpc.measure(torch.from_numpy(cat)[None], alpha=1, seed=0)
+    parts = [dpc.reconstruct(b, starts=starts, iterations=2) for starts in (2, 1)]
+    found = joined(parts, torch.tensor([1, 0]))
+    assert found.transfer is None and torch.equal(found.image[0], parts[1].image[0])

@@ -72,3 +72,12 @@ def test_a_crystal_is_phased_on_the_gpu():
     x = crystal(screw=True)
     found = phased(intensities(x, GRID, photons=1e6), device="cuda")
     assert found.method == "crystals" and error(found.image, x) < 0.2
+
+
+def test_numpy_is_solved_on_the_named_device_or_on_the_models(cat):
+    b, seen = dpc.measure(cat), set()
+    dpc.reconstruct(b, denoiser=lambda x, _: seen.add(x.device.type) or x, starts=1, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    found = dpc.reconstruct(b, dpc.load("photos").cuda())
+    assert seen == {"cuda"} and torch.cuda.max_memory_allocated() > torch.cuda.memory_allocated()
+    assert dpc.score(found.image, cat)["psnr_aligned"] > 40

@@ -58,6 +58,7 @@ def test_a_real_denoiser_serves_complex_objects_and_masks(cat, rng, coded):
         ({"denoiser": lambda x, _: x / 0}, "NaN or infinite"),
         ({"denoiser": total_variation, "method": "hio"}, "takes no denoiser"),
         ({"init": np.ones((8, 8))}, r"must fit \(32, 32\)"),
+        ({"device": "gpu"}, "Unknown device 'gpu'"),
         ({"init": np.zeros((32, 32))}, "blank"),
     ],
 )

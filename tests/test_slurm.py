@@ -123,3 +123,12 @@ def test_a_two_task_job_is_signalled_requeued_and_finished(slurm, tiny, tmp_path
     assert "JobState=COMPLETED" in job and "Restarts=1" in job, log
     assert log.index("Stopped and saved") < log.index("Requeuing job 1") < log.index("Resuming")
     assert_same_run(run, tmp_path / "whole")
+
+
+def test_memory_a_kind_of_gpu_and_other_options_become_directives(capsys):
+    options = ["--mem=64G", "--qos=long", "--constraint=a100|h100", "--gpu-type=h100", "--gpus=2"]
+    assert main(["submit", "--dry", *options, "--sbatch=--exclusive --mail-user=a@b.org"]) == 0
+    found = {line.removeprefix("#SBATCH ") for line in capsys.readouterr().out.splitlines()}
+    assert found >= {*options[:3], "--gres=gpu:h100:2", "--exclusive", "--mail-user=a@b.org"}
+    for bad in ("--sbatch=--nice=1\ntouch x", "--sbatch=-p gpu", "--constraint=a\nb", "--mem=1 G"):
+        assert main(["submit", "--dry", bad]) == 2

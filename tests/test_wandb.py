@@ -314,3 +314,15 @@ def test_a_written_log_is_what_wandb_itself_writes(tmp_path):
     write_records(tmp_path / "copy", records(log))
     assert list(records(tmp_path / "copy")) == list(records(log))
     assert (tmp_path / "copy").stat().st_size == log.stat().st_size > 10 * 32768
+
+
+def test_a_long_run_sends_thinned_rows_and_every_held_out_score(tiny, tmp_path, monkeypatch):
+    sent = []
+    monkeypatch.setattr("deepphasecut.training.loggers.MOST_POINTS", 2)
+    monkeypatch.setattr(wandb.Run, "log", lambda _, row: sent.append(row))
+    assert (
+        main(tiny(tmp_path, "--size=32", "--steps=8", "--validation.images=1", "--wandb.mode=offline")) == 0
+    )
+    for name, batches in (("loss/cycle", [1, 4, 8]), ("val/error/H", [3, 6, 8])):
+        assert [row["batch"] for row in sent if name in row] == batches
+    assert len((tmp_path / "metrics.csv").read_text().splitlines()) == 9

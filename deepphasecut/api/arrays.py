@@ -47,8 +47,8 @@ def finite(name: str, tensor: Tensor, advice: str = "") -> Tensor:
 
 
 def like(original: Array, tensor: Tensor) -> Array:
-    """Return `tensor` as a tensor if `original` is one, and else as NumPy."""
-    return tensor if isinstance(original, Tensor) else tensor.numpy()[()]
+    """Return `tensor` on the device of `original`, or as NumPy if that is no tensor."""
+    return tensor.to(original.device) if isinstance(original, Tensor) else tensor.cpu().numpy()[()]
 
 
 def to_masks(masks: Array, beside: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import starmap
 from typing import Any
 
+import torch
+
 from deepphasecut.api import denoisers, methods
 from deepphasecut.api.arrays import Array, check_count, check_level, like, to_tensor
 from deepphasecut.api.colour import Channels, shared_guess
@@ -14,7 +16,7 @@ from deepphasecut.networks import Generators
 from deepphasecut.physics.prior import Denoise
 from deepphasecut.physics.problem import CONSTRAINTS, Constraint
 from deepphasecut.runtime.errors import InputError, check_choice
-from deepphasecut.runtime.hardware import memory
+from deepphasecut.runtime.hardware import device_named, memory
 from deepphasecut.search.pipeline import solve
 from deepphasecut.search.plan import Method, Plan
 from deepphasecut.search.result import Result, mapped
@@ -53,6 +55,7 @@ def reconstruct(
     start: str | None = None,
     averaging: bool | None = None,
     keep_starts: bool = False,
+    device: str | torch.device | None = None,
 ) -> Result:
     """Recover objects from the magnitudes of their Fourier transforms.
 
@@ -85,6 +88,8 @@ def reconstruct(
         start: The spectral start's weights: "saturated", or the papers' "truncated".
         averaging: Whether `alternating-ml` averages its two factors.
         keep_starts: Whether the result's `starts` holds the object of each search.
+        device: Where to work. By default that of `b`, or of the model if only that is on a GPU. The result
+            returns to where `b` is.
     """
     options = _options(
         iterations=iterations,
@@ -98,9 +103,12 @@ def reconstruct(
     check_count("seed", seed, least=0)
     if constraint is not None:
         check_choice("constraint", constraint, CONSTRAINTS)
-    values, colour = b, None
+    values, colour = to_tensor("b", b), None
+    if device is not None:
+        values = values.to(device_named("device", device))
+    elif values.is_cpu and isinstance(method, Generators):
+        values = values.to(next(method.parameters()).device)
     if channel_axis is not None:
-        values = to_tensor("b", b)
         colour = Channels("b", values, channel_axis, shape, masks is None and matrix is None)
         beside = {"valid": valid, "support": support, "object_magnitude": object_magnitude, "init": init}
         valid, support, object_magnitude, init = starmap(colour.beside, beside.items())

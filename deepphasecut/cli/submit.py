@@ -25,7 +25,12 @@ _OPTIONS = {
     "gpus": (f"0|{_COUNT}", None, "DEVICES or 1, on each node; 0 runs DEVICES processes on CPUs"),
     "cpus": (_COUNT, "4", "4, for each process"),
     "time": (r"(\d+-)?\d+(:\d+){0,2}", "4:00:00", "4:00:00, after which the job is requeued"),
+    "mem": (r"\d+[KMGT]?", None, "the cluster's; of each node, such as 64G"),
+    "qos": (_NAME, None, "your default"),
+    "constraint": (r"[\w.,+:&|*()\[\]-]+", None, "any node"),
+    "gpu-type": (r"[\w.+-]+", None, "any"),
 }
+_OTHER = r"--[a-z][a-z-]*(=[^\s\"'\\#]+)?"
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -34,12 +39,18 @@ def main(arguments: Sequence[str]) -> int:
     )
     for name, (_, default, meaning) in _OPTIONS.items():
         parser.add_argument(f"--{name}", default=default, help=f"default: {meaning}")
+    parser.add_argument("--sbatch", default="", help="other options, as in --sbatch='--exclusive --nice=5'")
     parser.add_argument("--dry", action="store_true", help="print the script, and submit nothing")
     options, training = parser.parse_known_args(arguments)
-    resources = {name: value for name in _OPTIONS if (value := getattr(options, name)) is not None}
+    resources = {
+        name: value for name in _OPTIONS if (value := getattr(options, name.replace("-", "_"))) is not None
+    }
     for name, value in resources.items():
         if not re.fullmatch(_OPTIONS[name][0], value):
             raise InputError(f"{value!r} is not a valid {name} for SLURM.")
+    for other in (others := options.sbatch.split()):
+        if not re.fullmatch(_OTHER, other):
+            raise InputError(f"{other!r} is not a valid option for SLURM here. Write it as --name=value.")
 
     config = parse(training, resuming=True)
     gpus = int(resources.pop("gpus", config.devices or 1))
@@ -48,9 +59,12 @@ def main(arguments: Sequence[str]) -> int:
             f"GPUS is {gpus} and DEVICES is {config.devices}. Both count a node's GPUs, so give one."
         )
     resources |= {"ntasks-per-node": gpus or config.devices or 1, "cpus-per-task": resources.pop("cpus")}
-    resources |= {"gres": f"gpu:{gpus}"} if gpus else {}
+    if (kind := resources.pop("gpu-type", None)) and not gpus:
+        raise InputError(f"GPU_TYPE is {kind}, but GPUS is 0.")
+    resources |= {"gres": f"gpu:{kind}:{gpus}" if kind else f"gpu:{gpus}"} if gpus else {}
+    directives = [*(f"--{name}={value}" for name, value in resources.items()), *others]
     script = Template((RECIPES / "job.sbatch").read_text()).substitute(
-        resources="\n".join(f"#SBATCH --{name}={value}" for name, value in resources.items()),
+        resources="\n".join(f"#SBATCH {directive}" for directive in directives),
         folder=shlex.quote(str(Path.cwd())),
         command=shlex.join([sys.executable, "-m", "deepphasecut", "train", *training]),
     )

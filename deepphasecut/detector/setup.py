@@ -15,7 +15,7 @@ from deepphasecut.formats.recordings import arrays_of, opened
 from deepphasecut.networks import UnrolledGenerators, weights
 from deepphasecut.physics.problem import Constraint
 from deepphasecut.runtime.errors import InputError, check_choice
-from deepphasecut.runtime.hardware import memory
+from deepphasecut.runtime.hardware import device_named, memory
 from deepphasecut.search.plan import Plan
 from deepphasecut.search.strategies import Shrinkwrap, Strategy
 from deepphasecut.solvers import SOLVERS, solver
@@ -32,7 +32,10 @@ class Setup:
     @classmethod
     def of(cls, settings: Settings) -> Self:
         method: Any = settings.method
-        constraint, device = cast(Constraint | None, settings.constraint), _device(settings.device)
+        constraint, device = (
+            cast(Constraint | None, settings.constraint),
+            device_named("--device", settings.device),
+        )
         schedule = None if settings.schedule is None else parse_schedule(settings.schedule)
         if method is not None:
             check_choice(
@@ -124,10 +127,3 @@ def _one_object(source: Any, role: str, axes: int) -> tuple[str, np.ndarray]:
         if len(stack.shape) != axes:
             raise InputError(f"the {role} {name} is {sides(stack.shape)}, not one object's.")
         return name, next(arrays_of(name, stack, axes))
-
-
-def _device(name: str | None) -> torch.device:
-    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    present += ["cuda"] * (len(present) > 1)
-    check_choice("--device", name or present[-1], present)
-    return torch.device(name or present[-1])

@@ -8,9 +8,19 @@ from contextlib import contextmanager
 import psutil
 import torch
 
+from deepphasecut.runtime.errors import check_choice
+
 # Once glibc has seen a block this large freed, it reuses smaller ones and stops mapping each anew. That
 # makes an iteration at 512×512 1.7 times as fast. The block is never touched, so it costs no memory.
 torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+
+
+def device_named(option: str, name: str | torch.device | None) -> torch.device:
+    """Return the device that a user names. By default it is a GPU, if there is one."""
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    present += ["cuda"] * (len(present) > 1)
+    check_choice(option, chosen := str(name or present[-1]), present)
+    return torch.device(chosen)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -88,6 +88,8 @@ def mapped(record: Any, change: Callable[[Tensor], Any]) -> Any:
 
 def joined(parts: Sequence[Any], order: Tensor) -> Any:
     """Return the results of several groups of images as one, with its rows in `order`."""
+    if any(part is None for part in parts):  # A group with a single search has no transfer.
+        return None
     first = parts[0]
     if is_dataclass(first):
         names = [field.name for field in fields(first)]
@@ -97,8 +99,6 @@ def joined(parts: Sequence[Any], order: Tensor) -> Any:
     if isinstance(first, tuple):
         texts = [text for part in parts for text in part]
         return tuple(texts[row] for row in order.tolist())
-    if first is None:
-        return None
     shape = [max(sides) for sides in zip(*(part.shape for part in parts), strict=True)]
     padded = []
     for part in parts:

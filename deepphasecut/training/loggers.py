@@ -1,5 +1,6 @@
 """A run's place in W&B, online or offline."""
 
+import math
 import os
 import re
 import secrets
@@ -21,6 +22,9 @@ from deepphasecut.runtime.files import replacing
 from deepphasecut.training.folder import UNSENT, WANDB, sweep_trial
 from deepphasecut.training.offline import last_batch
 
+MOST_POINTS = 50_000
+"""Of a metric. W&B advises under 100,000, and a run may be extended."""
+
 
 class BatchWandbLogger(WandbLogger):
     """Puts numbers and pictures on one axis, the count of batches, and charts each batch once.
@@ -28,17 +32,24 @@ class BatchWandbLogger(WandbLogger):
     It never raises. A scheduler's SIGTERM ends W&B's own process too, just when the run has to save.
     """
 
-    def __init__(self, run: wandb.Run, charted: int) -> None:
+    def __init__(self, run: wandb.Run, charted: int, batches: int) -> None:
         """`charted` is the last batch that W&B has. After a kill, that may be past the checkpoint."""
         super().__init__(experiment=run)
         self._charted = charted
+        self._stride = math.ceil(batches / MOST_POINTS)
+        self._strides: dict[str, int] = {}
+        """The last one in which each metric was sent."""
         self._failures: set[type[Exception]] = set()
 
     def log_metrics(self, metrics: Mapping[str, object], step: int | None = None) -> None:
         assert step is not None
         # Held-out scores always go: a kill may have come between them and their batch.
-        if step <= self._charted and not any(name.startswith(("val/", "test/")) for name in metrics):
-            return
+        if not any(name.startswith(("val/", "test/")) for name in metrics):
+            stride = step // self._stride
+            metrics = {name: value for name, value in metrics.items() if self._strides.get(name) != stride}
+            if step <= self._charted or not metrics:
+                return
+            self._strides |= dict.fromkeys(metrics, stride)
         with self._attempt():
             self.experiment.log({**metrics, AXIS: step})
 
@@ -84,7 +95,7 @@ def wandb_logger(
             run = _connect(folder, config, known_id, online=mode not in ("offline", "dryrun"))
             run.define_metric(AXIS)
             run.define_metric("*", step_metric=AXIS)
-            logger = BatchWandbLogger(run, max(offline, run.summary.get(AXIS, 0)))
+            logger = BatchWandbLogger(run, max(offline, run.summary.get(AXIS, 0)), config.steps)
         yield logger
         status = 0
     finally:
