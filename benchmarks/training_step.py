@@ -42,7 +42,8 @@ def plain_loop(options, pipe):
             batch = data.measured(data.draw(number))
             estimates = [module.generators(b, seed=number) for b in (batch.b, batch.b_of_x)]
             generating.zero_grad()
-            sum(module.generator_losses(batch, *estimates).values()).backward()
+            terms = module.generator_losses(batch, *estimates) | module.denoising_loss(batch)
+            sum(terms.values()).backward()
             generating.step()
             discriminating.zero_grad()
             module.discriminator_loss(batch, estimates[0]).backward()

@@ -84,7 +84,8 @@ def test_gradients_are_finite_where_b_is_zero(make_data, fastmri_folder, model, 
     module, batch = module_for(data), data.measured(data.draw(0))
     for tensor in (batch.b, batch.b_of_x, batch.x, batch.clean):
         tensor[zeros] = 0
-    sum(module.generator_losses(batch, *module.estimate(batch)).values()).backward()
+    terms = module.generator_losses(batch, *module.estimate(batch)) | module.denoising_loss(batch)
+    sum(terms.values()).backward()
     assert all(weights.grad.isfinite().all() for weights in module.generators.parameters())
 
 
